@@ -1,0 +1,43 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: install lock lint test test-long test-services demo bench
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet 'uv>=0.14,<0.15'
+
+.venv/synced: requirements.lock | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+	$(UV) pip sync --quiet --python .venv requirements.lock
+	touch $@
+
+install: .venv/synced
+	@$(UV) pip install --quiet --python .venv --no-deps --editable .
+
+lock: | $(UV)
+	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+		--custom-compile-command 'make lock' --extra chdb --group dev \
+		--output-file requirements.lock pyproject.toml
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p opsql -p benchmarks
+	$(BIN)/lint-imports
+
+test: install
+	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+test-long: install
+	$(BIN)/pytest -m long
+
+test-services: install
+	$(BIN)/pytest -m 'services and not long'
+
+demo: install
+	$(BIN)/opsql demo
+
+bench: install
+	$(BIN)/python -m benchmarks.store

@@ -1,0 +1,1 @@
+"""One package for each system that holds rows, behind the contract in `contract.py`."""

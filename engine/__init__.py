@@ -1,0 +1,1 @@
+"""The catalog, the planner, the executor and the pipeline runner."""

@@ -1,0 +1,1 @@
+"""What users and their programs call: the command line and the DB-API driver."""

@@ -1,0 +1,1 @@
+"""The `opsql` command, one module for each subcommand."""

@@ -1,0 +1,1 @@
+"""The ledger store: ledgers, metadata, segments and indexes. Knows no SQL."""
