@@ -1,0 +1,1 @@
+"""SQL in Trino's dialect, with Trino's meaning, for DuckDB to run."""
