@@ -107,12 +107,16 @@ def with_query_id(sql, query_id):
 def one_arrow_stream(connection, sql):
     """chdb makes a whole stream of each block, where the server makes one of them all."""
     streams = (block.bytes() for block in connection.send_query(sql, "ArrowStream"))
-    first = next(streams, None) or connection.query(f"({sql}) LIMIT 0", "ArrowStream").bytes()
+    first = next(streams, None) or no_rows(connection, sql)
     yield first.removesuffix(ARROW_END)
     for stream in streams:
         schema_size = 8 + int.from_bytes(stream[4:8], "little")
         yield stream[schema_size:].removesuffix(ARROW_END)
     yield ARROW_END
+
+
+def no_rows(connection, sql):
+    return connection.query(f"SELECT * FROM ({sql}) LIMIT 0", "ArrowStream").bytes()
 
 
 def message_of(error):
