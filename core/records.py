@@ -5,9 +5,11 @@ carries the metadata `DRIFTED`.
 """
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime
+from decimal import Decimal
 from functools import cache, reduce
 from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
@@ -37,6 +39,7 @@ _SHAPES: tuple[tuple[type | tuple[type, ...], type], ...] = (
     ((bool, np.bool_), bool),
     ((int, np.integer), int),
     ((float, np.floating), float),
+    (Decimal, Decimal),
     (Mapping, dict),
     ((list, tuple, set, frozenset, np.ndarray), list),
     (datetime, datetime),
@@ -76,17 +79,26 @@ def to_batches(rows: Iterable[Mapping[str, Any]]) -> Iterator[pa.RecordBatch]:
 
 def _batches(rows: Sequence[Mapping[str, Any]]) -> Iterator[pa.RecordBatch]:
     try:
-        events = _Builder(MAX_CELLS if len(rows) > 1 else None).objects(rows, 0)
+        events = _Builder(MAX_CELLS).objects(rows, 0)
     except _TooSparseError:
-        half = len(rows) // 2
-        yield from _batches(rows[:half])
-        yield from _batches(rows[half:])
-    else:
-        yield pa.RecordBatch.from_struct_array(events)
+        if half := len(rows) // 2:
+            yield from _batches(rows[:half])
+            yield from _batches(rows[half:])
+            return
+        # One event can be too sparse only within its arrays, so what is nested becomes text.
+        events = to_struct(rows, MAX_DEPTH)
+    yield pa.RecordBatch.from_struct_array(events)
+
+
+def to_struct(objects: Sequence[Mapping[str, Any]], depth: int) -> pa.StructArray:
+    """Objects that lie `depth` levels inside their events, for a caller that bounds their size."""
+    return _Builder(math.inf).objects(objects, depth)
 
 
 def scatter(values: pa.Array, rows: Sequence[int] | np.ndarray[Any, Any], length: int) -> pa.Array:
     """An array that holds each value at its row, and null elsewhere."""
+    if len(values) == length and (np.diff(rows) > 0).all():
+        return values
     places = np.full(length, -1, np.int32)
     places[rows] = np.arange(len(values))
     return values.take(pa.array(places, mask=places < 0))
@@ -94,14 +106,15 @@ def scatter(values: pa.Array, rows: Sequence[int] | np.ndarray[Any, Any], length
 
 def mix(parts: Sequence[tuple[pa.Array, Any]], length: int) -> Column:
     """One column from scalars of several types, each given as (values, their rows)."""
+    if len(parts) == 1:
+        return Column(scatter(*parts[0], length))
     integers = [values.to_numpy() for values, _ in parts if pa.types.is_integer(values.type)]
     large = any(max(-int(i.min()), int(i.max())) > LARGEST_EXACT_DOUBLE for i in integers)
     types = [values.type for values, _ in parts]
     target = reduce(lambda left, right: widen(left, right, large_integers=large), types)
     joined = pa.concat_arrays([convert(values, target) for values, _ in parts])
     rows = np.concatenate([rows for _, rows in parts])
-    drifted = target == pa.string() and set(types) != {target}
-    return Column(scatter(joined, rows, length), drifted)
+    return Column(scatter(joined, rows, length), drifted=target == pa.string())
 
 
 @cache
@@ -144,7 +157,7 @@ def _scalars(values: Sequence[Any], shape: type) -> Column:
     if shape is datetime:
         return Column(_times(values))
     if shape not in _ARROW_TYPES:
-        return Column(_texts(values))
+        return Column(_texts(values), drifted=shape is Decimal)
     try:
         return Column(pa.array(values, _ARROW_TYPES[shape]))
     except (OverflowError, UnicodeError, pa.ArrowInvalid):
@@ -163,7 +176,7 @@ def _lift(row: Mapping[str, Any], name: str) -> Mapping[str, Any]:
 
 
 class _Builder:
-    def __init__(self, cells: int | None) -> None:
+    def __init__(self, cells: float) -> None:
         self._cells_left = cells
 
     def objects(self, values: Sequence[Mapping[str, Any] | None], depth: int) -> pa.StructArray:
@@ -200,10 +213,9 @@ class _Builder:
         return members
 
     def _spend(self, cells: float) -> None:
-        if self._cells_left is not None:
-            self._cells_left -= int(cells)
-            if self._cells_left < 0:
-                raise _TooSparseError
+        self._cells_left -= cells
+        if self._cells_left < 0:
+            raise _TooSparseError
 
     def _column(self, values: Sequence[Any], depth: int, spread: float = 1) -> Column:
         """`spread` is how many rows each value will stand among."""
@@ -227,8 +239,7 @@ class _Builder:
             (_scalars([values[row] for row in rows], shape).values, rows)
             for shape, rows in rows_by_shape.items()
         ]
-        mixed = mix(parts, len(values)).values
-        return Column(mixed, drifted=mixed.type == pa.string())
+        return mix(parts, len(values))
 
     def _lists(self, values: Sequence[Any], depth: int) -> Column:
         lists = [

@@ -1,0 +1,1 @@
+"""Local files as tables, and the readers that `opsql ingest` shares with them."""

@@ -1,0 +1,39 @@
+"""Reads lines that are JSON objects, plain text, or a mix of the two."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opsql.connectors.files.json_values import load_json, parse_each_line
+from opsql.connectors.files.lines import MESSAGE, escape_stray_bytes, is_utf8, split_lines
+
+# Python reads this much in less time than it takes to load the compiled scanner.
+_SMALL_BYTES = 2**20
+_OPENS_OBJECT = re.compile(rb"[ \t\r]*\{")
+
+
+def parse_json_lines(data: bytes | bytearray) -> Iterator[pa.RecordBatch]:
+    if not is_utf8(data):
+        data = b"\n".join(map(_escape_line, data.split(b"\n")))
+    if not _OPENS_OBJECT.match(data):
+        lines = split_lines(data)
+        if b"{" not in data or not pc.any(pc.match_substring_regex(lines, r"^\s*\{")).as_py():
+            return iter([pa.record_batch({MESSAGE: lines})])
+    if len(data) <= _SMALL_BYTES:
+        return parse_each_line(data)
+    from opsql.connectors.files.json_columns import scan_json_lines
+
+    return scan_json_lines(data)
+
+
+def _escape_line(line: bytes | bytearray) -> bytes | bytearray:
+    if line.isascii():
+        return line
+    as_json = escape_stray_bytes(line, backslash="\\\\")
+    try:
+        is_object = isinstance(load_json(as_json.decode()), dict)
+    except (ValueError, RecursionError):
+        is_object = False
+    return as_json if is_object else escape_stray_bytes(line)

@@ -1,0 +1,51 @@
+"""Turns bytes into an Arrow array of lines."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MESSAGE = "message"
+"""The field that holds a line of plain text."""
+
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def _as_string(data: bytes | bytearray, offsets: np.ndarray) -> pa.Array:
+    bounds = pa.py_buffer(offsets.astype(np.int32))
+    return pa.StringArray.from_buffers(len(offsets) - 1, bounds, pa.py_buffer(data))
+
+
+def is_utf8(data: bytes | bytearray) -> bool:
+    try:
+        _as_string(data, np.array([0, len(data)])).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def escape_stray_bytes(data: bytes | bytearray, *, backslash: str = "\\") -> bytes:
+    """Spell each byte that is not UTF-8 as `\\xff`, so that none is lost."""
+    text = data.decode(errors="surrogateescape")
+    return _STRAY_BYTE.sub(lambda stray: f"{backslash}x{ord(stray[0]) & 0xFF:x}", text).encode()
+
+
+def line_bounds(data: bytes | bytearray) -> np.ndarray:
+    """Where each line starts, and where the last one ends."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")) + 1
+    return np.concatenate([[0], ends, [len(data)]])
+
+
+def raw_lines(data: bytes | bytearray) -> pa.Array:
+    """Every line with its ending, not copied and not checked for UTF-8."""
+    return _as_string(data, line_bounds(data))
+
+
+def split_lines(data: bytes | bytearray) -> pa.Array:
+    """The lines that are not blank, without their endings."""
+    lines = pc.ascii_rtrim(raw_lines(data if is_utf8(data) else escape_stray_bytes(data)), "\r\n")
+    # Few lines begin with a blank, and only those need a second look.
+    if not pc.any(pc.less(lines, "!")).as_py():
+        return lines
+    return lines.filter(pc.not_equal(pc.ascii_ltrim(lines, " \t\r"), ""))
