@@ -1,0 +1,98 @@
+"""A backup is a store of its own, copied from snapshots while writers go on."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from opsql.errors import CorruptionError, ProgrammingError
+from opsql.storage import inspection, recovery
+from opsql.storage.disk import Disk
+from opsql.storage.manifest import ManifestStore, State, group_prefix
+from opsql.storage.metadata import ABSENT, Record
+from opsql.storage.settings import ERRORS_TABLE, Retention, Settings
+from opsql.storage.site import METADATA_FILE, TABLES_FOLDER, Site, disk_errors, random_id
+from opsql.storage.snapshot import View
+from opsql.storage.store import Store
+
+_GROUP_ENTRIES = 64
+_KEEP_ALL = Settings(retention={ERRORS_TABLE: Retention()})
+
+
+def back_up(store: Store, target: Path) -> list[str]:
+    """Each table is copied as of one moment, with its offsets and consumer groups."""
+    with disk_errors("back up"), _verified_folder(target) as draft, Store(draft) as copy:
+        for name in store.tables():
+            # Groups first: one that ran ahead of the copied rows would skip rows after a restore.
+            manifest = store.table(name).manifest()
+            groups = store.site.metadata.scan(group_prefix(manifest.id)) if manifest else {}
+            if snapshot := store.snapshot(name):
+                with snapshot:
+                    _copy_table(store.site, snapshot.view, groups, copy.site)
+        return copy.tables()
+
+
+def restore(backup: Path, target: Path) -> None:
+    """Into a new or empty folder. The backup is only read."""
+    if not (backup / METADATA_FILE).is_file():
+        raise ProgrammingError(f"{backup} is not a backup: it has no {METADATA_FILE}")
+    with disk_errors("restore"), _verified_folder(target) as draft:
+        _copy_file(backup / METADATA_FILE, draft / METADATA_FILE)
+        for path in sorted(backup.glob(f"{TABLES_FOLDER}/*")):
+            Disk().make_folder(draft / TABLES_FOLDER / path.name)
+            for file in path.iterdir():
+                _copy_file(file, draft / file.relative_to(backup))
+
+
+@contextmanager
+def _verified_folder(target: Path) -> Iterator[Path]:
+    """The folder gets its name only when it is whole, durable and checked."""
+    target, disk = target.resolve(), Disk()
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise ProgrammingError(f"{target} is not empty; name a new folder, or move this one away")
+    draft = target.with_name(f"{target.name}.partial-{random_id()}")
+    disk.make_folder(draft)
+    try:
+        yield draft
+        with Store(draft, _KEEP_ALL) as copy:
+            for name in copy.tables():
+                for damage in inspection.verify(copy, name):
+                    where = str(damage).replace(f"{draft}/", "")
+                    raise CorruptionError(f"the copy of table '{name}' is not sound: {where}")
+        draft.rename(target)
+        disk.sync(target.parent)
+    except BaseException:
+        shutil.rmtree(draft, ignore_errors=True)
+        raise
+
+
+def _copy_table(source: Site, view: View, groups: dict[str, Record], target: Site) -> None:
+    manifest, parts = view.manifest, []
+    target.disk.make_folder(target.table_folder(manifest.id))
+    for part in manifest.finished + manifest.unclosed:
+        if part.state is State.SEALED:
+            for path in inspection.files_of(source, manifest.id, part):
+                _copy_file(path, target.table_folder(manifest.id) / path.name)
+        else:
+            part = recovery.closed_part(manifest, part, view.heads(part))
+            if part.state is State.DELETED:
+                continue
+            part = replace(part, placement=target.placement)
+            original, copy = view.readers[part.number].quorum, target.quorum(manifest.id, part)
+            copy.create()
+            for first in range(0, part.last_entry + 1, _GROUP_ENTRIES):
+                numbers = range(first, part.last_entry + 1)[:_GROUP_ENTRIES]
+                copy.add([original.read(number) for number in numbers])
+            copy.release()
+        parts.append(part)
+    empty = replace(manifest, version=ABSENT, checkpoint=view.state, parts={})
+    ManifestStore(target.metadata, manifest.name).swap(empty, parts)
+    ours = group_prefix(manifest.id)
+    target.metadata.swap({}, {k: r.value for k, r in groups.items() if k.startswith(ours)})
+
+
+def _copy_file(source: Path, target: Path) -> None:
+    shutil.copyfile(source, target)
+    Disk().sync(target)
+    Disk().sync(target.parent)

@@ -1,0 +1,1 @@
+"""The ledger protocol: numbered entries of bytes, kept on a quorum of bookies. Knows no tables."""

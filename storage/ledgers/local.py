@@ -1,0 +1,60 @@
+"""The bookie of a single machine. Each process runs its own, over the same folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from opsql.errors import CorruptionError
+from opsql.storage.disk import Disk
+from opsql.storage.ledgers.bookie import Entry, Progress
+from opsql.storage.ledgers.journal import Journal
+
+LEDGER_SUFFIX = ".ledger"
+
+
+class LocalBookie:
+    def __init__(self, folder: Path, disk: Disk) -> None:
+        self._folder = folder
+        self._disk = disk
+        self._journals: dict[str, Journal] = {}
+
+    def create(self, ledger: str) -> None:
+        self._journals[ledger] = Journal.create(self._disk, self._path(ledger), ledger)
+
+    def add(self, ledger: str, entries: Sequence[Entry], *, recovery: bool = False) -> None:
+        journal = self._journal(ledger)
+        if recovery:
+            journal.rewrite(entries)
+        else:
+            journal.add(entries)
+
+    def confirm(self, ledger: str, entry: int) -> None:
+        self._journal(ledger).confirm(entry)
+
+    def progress(self, ledger: str) -> Progress:
+        return self._journal(ledger).progress()
+
+    def fence(self, ledger: str) -> int:
+        return self._journal(ledger).fence()
+
+    def read(self, ledger: str, entry: int, *, body: bool = True) -> Entry | None:
+        return self._journal(ledger).read(entry, body=body)
+
+    def release(self, ledger: str) -> None:
+        self._journals.pop(ledger, None)
+
+    def delete(self, ledger: str) -> None:
+        self.release(ledger)
+        self._disk.remove(self._path(ledger))
+
+    def _path(self, ledger: str) -> Path:
+        return self._folder / (ledger + LEDGER_SUFFIX)
+
+    def _journal(self, ledger: str) -> Journal:
+        if journal := self._journals.get(ledger):
+            return journal
+        try:
+            file = self._disk.open(self._path(ledger))
+        except FileNotFoundError:
+            # Never a denial: the lost file may have held acknowledged entries, or a fence.
+            raise CorruptionError(f"{self._path(ledger)} is missing") from None
+        return self._journals.setdefault(ledger, Journal(file, ledger))

@@ -1,0 +1,108 @@
+"""Everything outside a table's own logic, as one open store sees it."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from opsql.errors import OperationalError
+from opsql.storage.disk import Clock, Disk
+from opsql.storage.ledgers.bookie import Bookie
+from opsql.storage.ledgers.local import LocalBookie
+from opsql.storage.ledgers.quorum import Placement, Quorum
+from opsql.storage.locks import Locks
+from opsql.storage.manifest import Part
+from opsql.storage.metadata import Metadata, SqliteMetadata
+from opsql.storage.segments import Segment, SegmentSummary
+from opsql.storage.settings import Settings
+
+METADATA_FILE = "metadata.sqlite"
+LOCKS_FILE = "locks"
+TABLES_FOLDER = "tables"
+_LOCAL_NODE = "local"
+_POLL_SECONDS = (0.0002, 0.02)
+
+
+def random_id() -> str:
+    return os.urandom(8).hex()
+
+
+@dataclass
+class Site:
+    folder: Path
+    settings: Settings
+    disk: Disk
+    clock: Clock
+    metadata: Metadata
+    locks: Locks
+    bookies: Mapping[str, Bookie]
+    placement: Placement
+    """Of new ledgers."""
+    owner: str = field(default_factory=random_id)
+
+    def __post_init__(self) -> None:
+        self.locks.take(self.owner)
+
+    @staticmethod
+    def local(folder: Path, settings: Settings, disk: Disk, clock: Clock) -> "Site":
+        """One machine: one bookie and quorums of one."""
+        if not folder.is_dir():
+            disk.make_folder(folder)
+        tables = folder / TABLES_FOLDER
+        metadata = SqliteMetadata(folder / METADATA_FILE, may_create=not tables.exists())
+        locks = Locks.open(folder / LOCKS_FILE)
+        bookies = {_LOCAL_NODE: LocalBookie(tables, disk)}
+        placement = Placement(1, 1, [(0, [_LOCAL_NODE])])
+        return Site(folder, settings, disk, clock, metadata, locks, bookies, placement)
+
+    def close(self) -> None:
+        self.metadata.close()
+        self.locks.release(self.owner)
+        self.locks.close()
+
+    def table_folder(self, table_id: str) -> Path:
+        return self.folder / TABLES_FOLDER / table_id
+
+    def stem(self, table_id: str, part: Part) -> Path:
+        return self.table_folder(table_id) / str(part.number)
+
+    def quorum(self, table_id: str, ledger: Part) -> Quorum:
+        return Quorum(
+            f"{table_id}/{ledger.number}", cast(Placement, ledger.placement), self.bookies
+        )
+
+    def segment(self, table_id: str, part: Part) -> Segment:
+        return Segment(self.stem(table_id, part), SegmentSummary(**part.summary or {}))
+
+    def is_orphan(self, part: Part) -> bool:
+        return not self.locks.is_taken(part.owner)
+
+    def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
+        pause, longest = _POLL_SECONDS
+        while not condition():
+            if seconds <= 0:
+                return False
+            self.clock.sleep(pause)
+            seconds, pause = seconds - pause, min(pause * 1.5, longest)
+        return True
+
+    @contextmanager
+    def holding(self, lock: str, seconds: float) -> Iterator[bool]:
+        """Yields whether the lock came free in time."""
+        taken = self.wait_for(lambda: self.locks.take(lock), seconds)
+        try:
+            yield taken
+        finally:
+            if taken:
+                self.locks.release(lock)
+
+
+@contextmanager
+def disk_errors(action: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        raise OperationalError(f"cannot {action}: {error.strerror or error}{where}") from error

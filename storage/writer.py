@@ -1,0 +1,302 @@
+"""Appending to a table. Each process writes its own ledgers, and they take turns."""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import count
+
+import pyarrow as pa
+
+from opsql.errors import Error, IntegrityError, OperationalError
+from opsql.storage import recovery
+from opsql.storage.entries import Head, Producer, TableState
+from opsql.storage.events import merge_schemas
+from opsql.storage.ledgers.bookie import Entry, FencedError
+from opsql.storage.ledgers.quorum import Quorum
+from opsql.storage.manifest import Manifest, Part, State
+from opsql.storage.site import random_id
+from opsql.storage.snapshot import View
+from opsql.storage.table import Table
+
+
+class UnknownOutcomeError(OperationalError):
+    """The rows may or may not be stored. With a producer or offsets, a retry is safe."""
+
+
+@dataclass
+class Append:
+    schema: pa.Schema
+    rows: int
+    decoded_bytes: int
+    body: bytes | memoryview
+    offsets: Mapping[str, bytes]
+    expected: Mapping[str, bytes | None]
+    producer: Producer | None
+    partition: int | None
+    done: bool = False
+    position: int | None = None
+    error: Exception | None = None
+
+
+@dataclass
+class _OpenLedger:
+    table_id: str
+    part: Part
+    quorum: Quorum
+    entries: int = 0
+    rows: int = 0
+    decoded_bytes: int = 0
+
+
+def create_table(table: Table, schema: pa.Schema) -> bool:
+    site, manifest = table.site, Manifest(table.name, random_id(), TableState(schema))
+    site.disk.make_folder(site.table_folder(manifest.id))
+    created = table.manifests.swap(manifest)
+    if not created:
+        site.table_folder(manifest.id).rmdir()
+    return created
+
+
+def add_draft(table: Table, manifest: Manifest, partition: int, *, ledger: bool) -> Part | None:
+    site = table.site
+    part = Part(manifest.generation + 1, partition, State.DRAFT, site.owner, site.clock.now_ns())
+    part = replace(part, placement=site.placement if ledger else None)
+    return part if table.manifests.swap(manifest, [part]) else None
+
+
+class Writer:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._site = table.site
+        self._mutex = threading.Lock()
+        self._queue: deque[Append] = deque()
+        self._ledgers: dict[int, _OpenLedger] = {}
+        self._rolled = False
+
+    def append(self, request: Append) -> int | None:
+        """Whichever thread comes first commits all that is waiting, with one fsync."""
+        self._queue.append(request)
+        try:
+            with self._mutex:
+                while not request.done:
+                    group = [r for r in list(self._queue) if r.partition == request.partition]
+                    self._commit_group([r for r in group if not r.done])
+        finally:
+            request.done = True
+            self._queue.remove(request)
+        if request.error:
+            raise request.error
+        return request.position
+
+    def take_roll(self) -> bool:
+        """Whether an append has closed a ledger since this was last asked."""
+        rolled, self._rolled = self._rolled, False
+        return rolled
+
+    def close_ledgers(self, *, only_due: bool = False) -> None:
+        with self._mutex:
+            for ledger in list(self._ledgers.values()):
+                if not only_due or self._is_due(ledger, 0, 0):
+                    self._close(ledger)
+
+    def _commit_group(self, group: list[Append]) -> None:
+        try:
+            while not self._try_group(group):
+                pass
+        except BaseException as error:
+            shared = error if isinstance(error, Exception) else self._unknown("interrupted")
+            for request in group:
+                request.done, request.error = True, shared
+            raise
+
+    def _try_group(self, group: list[Append]) -> bool:
+        manifest = self._table.manifest()
+        if manifest is None:
+            create_table(self._table, pa.schema([]))
+            return False
+        with self._turn(manifest) as ours:
+            snapshot = recovery.settled_snapshot(self._table, writing=True) if ours else None
+            if snapshot is None:
+                return False
+            with snapshot:
+                now = snapshot.view.manifest
+                if (now.id, now.epoch) != (manifest.id, manifest.epoch):
+                    return False
+                return self._write(snapshot.view, group)
+
+    @contextmanager
+    def _turn(self, manifest: Manifest) -> Iterator[bool]:
+        """Turns give the table one order of positions, schemas, offsets and sequences."""
+        site, lock = self._site, f"turn/{manifest.id}/{manifest.epoch}"
+        patience = site.settings.patience_seconds
+        # Holding the door while waiting keeps a busy writer from taking every turn.
+        with site.holding(f"door/{lock}", patience) as next_up:
+            ours = next_up and site.wait_for(lambda: site.locks.take(lock), patience)
+        try:
+            if not ours:
+                # The holder may be paused. Fenced, it can do no harm when it wakes.
+                ledgers = recovery.fenced(manifest.unclosed)
+                self._table.manifests.swap(manifest, ledgers, epoch=manifest.epoch + 1)
+            yield ours
+        finally:
+            if ours:
+                site.locks.release(lock)
+
+    def _write(self, view: View, group: list[Append]) -> bool:
+        state, accepted = view.state, []
+        for request in group:
+            request.error = None
+            try:
+                if head := self._admit(request, state):
+                    accepted.append((head, request.body))
+                    state = state.after([head]) if request is not group[-1] else state
+            except Error as error:
+                request.error = error
+        if accepted:
+            self._require_space()
+            ledger = self._ledger_for(view, group[0].partition, [head for head, _ in accepted])
+            if ledger is None or not self._add(ledger, accepted):
+                return False
+        for request in group:
+            request.done = True
+        return True
+
+    def _admit(self, request: Append, state: TableState) -> Head | None:
+        if request.producer and state.is_repeat(request.producer):
+            request.position = state.position_of(request.producer)
+            return None
+        for key, offset in request.expected.items():
+            if state.offsets.get(key) != (offset or None):
+                raise IntegrityError(f"another writer has moved offset {key!r} of this table")
+        schema = merge_schemas(state.schema, request.schema)
+        request.position = state.next_position
+        return Head(
+            state.serial + 1,
+            state.next_position,
+            request.rows,
+            request.decoded_bytes,
+            self._site.clock.now_ns(),
+            request.offsets,
+            request.producer,
+            None if schema is state.schema else schema,
+        )
+
+    def _require_space(self) -> None:
+        site = self._site
+        free, reserved = site.disk.free_bytes(site.folder), site.settings.reserved_bytes
+        if free < reserved:
+            raise OperationalError(
+                f"the disk of {site.folder} is full: {free >> 20} MB are free, and"
+                f" {reserved >> 20} MB are kept for upkeep; free some space or drop a table"
+            )
+
+    def _ledger_for(self, view: View, wanted: int | None, heads: list[Head]) -> _OpenLedger | None:
+        """The ledger to add to, or None after one step towards having it."""
+        manifest = view.manifest
+        self._ledgers = {
+            partition: ledger
+            for partition, ledger in self._ledgers.items()
+            if ledger.table_id == manifest.id and ledger.part in manifest.unclosed
+        }
+        partition = self._choose_partition(manifest) if wanted is None else wanted
+        if ledger := self._ledgers.get(partition):
+            rows, size = sum(h.rows for h in heads), sum(h.decoded_bytes for h in heads)
+            if not ledger.entries or not self._is_due(ledger, rows, size):
+                return ledger
+            self._close(ledger)
+            self._rolled = True
+        elif previous := [part for part in manifest.unclosed if part.partition == partition]:
+            recovery.recover(self._table, manifest.id, previous)
+        else:
+            self._open(manifest, partition)
+        return None
+
+    def _choose_partition(self, manifest: Manifest) -> int:
+        if self._ledgers:
+            return min(self._ledgers)
+        site = self._site
+        others = [p for p in manifest.unclosed if p.owner != site.owner and not site.is_orphan(p)]
+        return next(n for n in count() if all(part.partition != n for part in others))
+
+    def _is_due(self, ledger: _OpenLedger, more_rows: int, more_bytes: int) -> bool:
+        settings = self._site.settings
+        age_seconds = (self._site.clock.now_ns() - ledger.part.first_arrival_ns) / 1e9
+        return (
+            ledger.rows + more_rows > settings.segment_rows
+            or ledger.decoded_bytes + more_bytes > settings.segment_bytes
+            or ledger.entries >= settings.ledger_entries
+            or age_seconds >= settings.ledger_seconds
+        )
+
+    def _open(self, manifest: Manifest, partition: int) -> None:
+        table = self._table
+        if not (draft := add_draft(table, manifest, partition, ledger=True)):
+            return
+        quorum, part = self._site.quorum(manifest.id, draft), draft
+        try:
+            quorum.create()
+            part = replace(draft, state=State.OPEN)
+        except OSError:
+            # If the table was dropped, its folder went with it.
+            if (now := table.manifest()) and now.id == manifest.id:
+                raise
+        finally:
+            while (now := table.manifest()) and now.id == manifest.id:
+                usable = part is not draft and now.epoch == manifest.epoch
+                put = [part] if usable else now.tombstones([draft])
+                if table.manifests.swap(now, put, partitions=max(now.partitions, partition + 1)):
+                    break
+        self._ledgers[partition] = _OpenLedger(manifest.id, part, quorum)
+
+    def _add(self, ledger: _OpenLedger, accepted: list[tuple[Head, bytes | memoryview]]) -> bool:
+        """False if the entries must be sent again."""
+        numbered = enumerate(accepted, ledger.entries)
+        entries = [Entry(number, head.encode(), body) for number, (head, body) in numbered]
+        # Unless all goes well, the ledger is never written again: not behind a partial record,
+        # and not after a failed fsync, which would report success the second time.
+        del self._ledgers[ledger.part.partition]
+        try:
+            ledger.quorum.add(entries)
+        except FencedError:
+            return self._survived(ledger, entries)
+        except (OSError, OperationalError) as error:
+            rejected = False
+            with suppress(OSError, OperationalError):
+                rejected = self._close(ledger)
+            if rejected:
+                raise
+            raise self._unknown(error) from error
+        try:
+            ledger.quorum.confirm(entries[-1].number)
+        except (OSError, OperationalError):
+            return self._survived(ledger, entries)
+        ledger.entries += len(entries)
+        ledger.rows += sum(head.rows for head, _ in accepted)
+        ledger.decoded_bytes += sum(head.decoded_bytes for head, _ in accepted)
+        self._ledgers[ledger.part.partition] = ledger
+        return True
+
+    def _survived(self, ledger: _OpenLedger, entries: list[Entry]) -> bool:
+        """Let recovery decide whether the entries count."""
+        try:
+            recovery.recover(self._table, ledger.table_id, [ledger.part])
+            manifest = self._table.manifest()
+        except (OSError, OperationalError) as error:
+            raise self._unknown(error) from error
+        if manifest is None or manifest.id != ledger.table_id:
+            return False
+        end = manifest.recovered.get(str(ledger.part.number))
+        if end is None or entries[0].number <= end < entries[-1].number:
+            raise self._unknown("another process took over its ledger")
+        return end >= entries[-1].number
+
+    def _close(self, ledger: _OpenLedger) -> bool:
+        self._ledgers.pop(ledger.part.partition, None)
+        ends = {ledger.part.number: ledger.entries - 1}
+        return recovery.close(self._table, ledger.table_id, ends, State.OPEN)
+
+    def _unknown(self, cause: object) -> UnknownOutcomeError:
+        name = self._table.name
+        return UnknownOutcomeError(f"an append to '{name}' may or may not be stored: {cause}")
