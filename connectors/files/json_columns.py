@@ -138,7 +138,7 @@ class _Tree:
 
     def _member_by_python(self, node: int, count: int, depth: int) -> pa.StructArray:
         """One odd field costs Python's speed, and the rest of its batch does not."""
-        found = []
+        found: list[tuple[int, int, Any]] = []
         for kind, entries in self._values[node].items():
             if kind == scanner.TEXT:
                 values = self._text(entries).to_pylist()

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -21,7 +21,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Kinds of value. DIGITS is a number that neither int64 nor a double holds; EXTREME is one so near
 # a double's limits that Python must decide.
 NULL, TEXT, INTEGER, FLOAT, BOOLEAN, DIGITS, EXTREME, OBJECT, ARRAY = range(9)
-KINDS = 9
+_KIND_BITS = 4
+KINDS = 2**_KIND_BITS
 # Columns of the tape. `group` turns SLOT (node and kind) into PLACE: the value's place among its
 # parent's objects or elements. EXTRA is 1 for text with escapes, and an array's first element.
 SLOT = PLACE = 0
@@ -231,6 +232,11 @@ def _member(
 
 
 @_compiled
+def _node_and_kind(slot: int) -> tuple[int, int]:
+    return slot >> _KIND_BITS, slot & KINDS - 1
+
+
+@_compiled
 def _note(tape: Table, entry: int, node: int, kind: int, start: int, end: int, extra: int) -> None:
     tape[entry, SLOT] = node * KINDS + kind
     tape[entry, START], tape[entry, END], tape[entry, EXTRA] = start, end, extra
@@ -252,7 +258,7 @@ def _scan_event(
         if depth == MAX_NESTING or sizes[0] + 2 >= MAX_NODES:
             return _TOO_BIG, 0, 0
         byte = data[at]
-        just_opened = byte == _OPEN_OBJECT or byte == _OPEN_ARRAY  # noqa: SIM109
+        just_opened = byte == _OPEN_OBJECT or byte == _OPEN_ARRAY
         if byte == _QUOTE:
             end, escaped = _string_end(data, at + 1)
             _note(tape, entry, node, TEXT, at + 1, end, escaped)
@@ -277,7 +283,7 @@ def _scan_event(
             at = _skip_blanks(data, at)
             if depth == 0:
                 return at if data[at] == _NEWLINE else _NOT_JSON, entry, listed_objects
-            parent, kind = divmod(np.uint32(tape[open_entries[depth - 1], SLOT]), np.uint32(KINDS))
+            parent, kind = _node_and_kind(tape[open_entries[depth - 1], SLOT])
             if data[at] != (_CLOSE_OBJECT if kind == OBJECT else _CLOSE_ARRAY):
                 break
             at += 1
@@ -294,7 +300,7 @@ def _scan_event(
         end = _string_end(data, at + 1)[0] if data[at] == _QUOTE else -1
         if end < 0:
             return _NOT_JSON, 0, 0
-        node = _member(data, at + 1, end, np.int64(parent), tree)
+        node = _member(data, at + 1, end, parent, tree)
         at = _skip_blanks(data, end + 1)
         if data[at] != _COLON:
             return _NOT_JSON, 0, 0
@@ -357,7 +363,7 @@ def group(tape: Table, nodes: Table, grouped: Table, ends: Table, counts: Table)
     objects, latest = counts[0], counts[1]
     for entry in range(len(tape)):
         slot = tape[entry, SLOT]
-        node, kind = divmod(np.uint32(slot), np.uint32(KINDS))
+        node, kind = _node_and_kind(slot)
         if node == 0 or nodes[node, KEY_START] == NO_KEY:
             latest[node] += 1
         else:
@@ -398,7 +404,7 @@ def copy_text(data: Bytes, entries: Table, offsets: Table, text: Bytes) -> None:
     """Fills the buffers of a string array. Undoing an escape never makes text longer."""
     size = offsets[0] = 0
     for entry in range(len(entries)):
-        at, end = np.int64(entries[entry, START]), np.int64(entries[entry, END])
+        at, end = entries[entry, START], entries[entry, END]
         while at < end:
             plain_end = _next_special(data, at) if entries[entry, EXTRA] else end
             _copy(text, size, data, at, plain_end - at)
