@@ -85,7 +85,9 @@ def _aggregate_type(aggregate: Aggregate, table: TableSchema) -> pa.DataType:
     if aggregate.function != "sum":
         return argument
     # Wide enough never to wrap, so that the engine can tell an overflow.
-    return pa.decimal128(38, 0) if pa.types.is_integer(argument) else pa.float64()
+    if pa.types.is_floating(argument):
+        return pa.float64()
+    return pa.decimal128(38, argument.scale if pa.types.is_decimal(argument) else 0)
 
 
 class Table(Protocol):

@@ -68,6 +68,8 @@ class TableSchema:
     fields: tuple[Field, ...]
     time_field: str | None = None
     """The field that `_time` stands for."""
+    search_fields: tuple[str, ...] | None = None
+    """Stands in for all string fields as the place to look for words."""
 
     @cached_property
     def by_name(self) -> dict[str, Field]:
@@ -76,6 +78,8 @@ class TableSchema:
     @cached_property
     def default_fields(self) -> tuple[str, ...]:
         """Where words are looked for when a search names no field."""
+        if self.search_fields is not None:
+            return self.search_fields
         return tuple(f.name for f in self.fields if f.holds_strings and not f.hidden)
 
 

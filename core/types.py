@@ -1,14 +1,27 @@
 """What happens when one field meets two types: both widen to one, and no value is lost."""
 
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from opsql.schema import TIME_TYPE
 
 LARGEST_EXACT_DOUBLE = 2**53
+
+_PLAIN_TYPES = {
+    pa.large_string(): pa.string(),
+    pa.string_view(): pa.string(),
+    pa.large_binary(): pa.binary(),
+    pa.binary_view(): pa.binary(),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+    **dict.fromkeys((pa.uint8(), pa.uint16(), pa.uint32(), pa.uint64()), pa.int64()),
+}
 
 
 def _is_number(data_type: pa.DataType) -> bool:
@@ -64,13 +77,52 @@ def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
 
 
 def _as_list(values: pa.Array, target: pa.DataType) -> pa.Array:
-    if pa.types.is_list(values.type):
-        lengths, elements = pc.list_value_length(values).fill_null(0), values.flatten()
-    else:
-        lengths, elements = values.is_valid().cast(pa.int32()), values.drop_null()
+    if not pa.types.is_list(values.type):
+        values = _lists(values.is_valid().cast(pa.int32()), values.drop_null(), values.is_null())
+    return map_elements(values, lambda elements: convert(elements, target.value_type), deep=False)
+
+
+def _lists(lengths: pa.Array, elements: pa.Array, is_null: pa.Array) -> pa.Array:
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
-    elements = convert(elements, target.value_type)
-    return pa.ListArray.from_arrays(offsets, elements, target, mask=values.is_null())
+    return pa.ListArray.from_arrays(offsets, elements, mask=is_null)
+
+
+def map_elements(
+    values: pa.Array, change: Callable[[pa.Array], pa.Array], *, deep: bool = True
+) -> pa.Array:
+    """Apply a change to plain values, or to the elements of arrays (and of arrays in those)."""
+    if not pa.types.is_list(values.type):
+        return change(values)
+    elements = map_elements(values.flatten(), change) if deep else change(values.flatten())
+    return _lists(pc.list_value_length(values).fill_null(0), elements, values.is_null())
+
+
+def has_large_integers(values: pa.Array) -> bool:
+    if pa.types.is_list(values.type):
+        return has_large_integers(values.flatten())
+    if pa.types.is_struct(values.type):
+        return any(map(has_large_integers, values.flatten()))
+    if not pa.types.is_int64(values.type):
+        return False
+    return any(abs(end or 0) > LARGEST_EXACT_DOUBLE for end in pc.min_max(values).as_py().values())
+
+
+def plain(values: pa.Array) -> pa.Array:
+    """The same values in the one Arrow layout that opsql uses for their type."""
+    data_type = values.type
+    if pa.types.is_dictionary(data_type):
+        return plain(values.dictionary_decode())
+    if isinstance(data_type, pa.BaseExtensionType):
+        return plain(values.storage)
+    if pa.types.is_struct(data_type) and data_type.num_fields:
+        members = [plain(member) for member in values.flatten()]
+        fields = [f.with_type(m.type) for f, m in zip(data_type, members, strict=True)]
+        return pa.StructArray.from_arrays(members, fields=fields, mask=values.is_null())
+    if hasattr(data_type, "value_type") and not pa.types.is_map(data_type):
+        return map_elements(values.cast(pa.list_(data_type.value_type)), plain, deep=False)
+    if pa.types.is_uint64(data_type) and (pc.max(values).as_py() or 0) >= 2**63:
+        return values.cast(pa.string())
+    return values.cast(_PLAIN_TYPES[data_type]) if data_type in _PLAIN_TYPES else values
 
 
 def as_text(values: pa.Array) -> pa.Array:
@@ -102,3 +154,12 @@ def without_absent_members(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(without_absent_members, value))
     return value
+
+
+def string_buffers(values: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """The bytes of a string array, without a copy, and where in them each value starts."""
+    _, offsets, data = values.buffers()
+    starts = np.frombuffer(offsets, np.int32, len(values) + 1, 4 * values.offset)
+    text = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
+    text.setflags(write=False)
+    return text, starts - starts[0]

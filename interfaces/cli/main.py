@@ -1,9 +1,11 @@
 """Picks the subcommand, and turns expected failures into a message and an exit status."""
 
 import argparse
+import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -50,7 +52,16 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
+def _own_warnings() -> logging.Handler:
+    """Libraries log failures with tracebacks, and then raise what opsql reports in one line."""
+    handler = logging.StreamHandler()
+    handler.addFilter(logging.Filter("opsql"))
+    return handler
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    logging.basicConfig(format="opsql: warning: %(message)s", handlers=[_own_warnings()])
+    warnings.formatwarning = lambda message, *_: f"opsql: warning: {message}\n"
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         status: int = arguments.run(arguments)

@@ -1,0 +1,77 @@
+"""One sealed segment, read lazily through its index."""
+
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from threading import Lock
+from typing import TypeVar
+
+import pyarrow as pa
+
+from opsql.schema import POSITION
+from opsql.storage.segments import parquet_file
+from opsql.storage.segments.index_file import DamagedIndexError, IndexFile
+from opsql.storage.segments.layout import SegmentSummary, paths_of
+from opsql.storage.segments.reader import SegmentReader
+from opsql.storage.segments.writer import rebuild_index
+
+T = TypeVar("T")
+
+_BATCH_ROWS = 2**16
+_log = logging.getLogger(__name__)
+
+
+class Segment:
+    def __init__(self, stem: Path, summary: SegmentSummary) -> None:
+        self.summary = summary
+        self._parquet_path, self._index_path = paths_of(stem)
+        self._reader: SegmentReader | None = None
+        self._repair_lock = Lock()
+
+    def read(self, work: Callable[[SegmentReader], T]) -> T:
+        """Run `work`, and once more after a rebuild if it meets a damaged index."""
+        try:
+            return work(self._open())
+        except DamagedIndexError:
+            self._repair_index()
+            return work(self._open())
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """All rows in order of arrival. Rare fields stay packed: see `unpack_sparse`."""
+        rows = parquet_file.decode(self._checked_parquet()).sort_by(POSITION)
+        yield from rows.to_batches(_BATCH_ROWS)
+
+    def verify(self) -> None:
+        self._checked_parquet()
+        self._repair_index()
+
+    def close(self) -> None:
+        """Forget all that is cached."""
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            reader.cache.clear()
+
+    def _checked_parquet(self) -> pa.Buffer:
+        return parquet_file.read_checked(self._parquet_path, self.summary.checksum)
+
+    def _open_index(self) -> IndexFile:
+        index = IndexFile(self._index_path)
+        if index.facts["checksum"] != self.summary.checksum:
+            raise DamagedIndexError(self._index_path)
+        return index
+
+    def _open(self) -> SegmentReader:
+        reader = self._reader
+        if reader is None:
+            reader = SegmentReader(self._parquet_path, self._open_index(), self.summary)
+            self._reader = reader
+        return reader
+
+    def _repair_index(self) -> None:
+        with self._repair_lock:
+            try:
+                self._open_index().verify()
+            except DamagedIndexError as damage:
+                rebuild_index(self._index_path, self._checked_parquet())
+                _log.warning("%s, and has been rebuilt", damage)
+            self.close()

@@ -1,0 +1,54 @@
+"""The time index: the row at which each minute starts, and counts by minute of common fields."""
+
+import numpy as np
+
+from opsql.storage.segments.index_file import IndexFile, IndexWriter
+from opsql.storage.segments.layout import Integers
+
+MINUTE_NS = 60 * 10**9
+
+# A rollup is kept only where it is at least this much smaller than the rows it counts.
+_LEAST_ROLLUP_GAIN = 16
+
+
+def run_starts(values: Integers) -> Integers:
+    """Where each run of equal values starts, and then where the last ends."""
+    return np.concatenate([[0], np.flatnonzero(values[1:] != values[:-1]) + 1, [len(values)]])
+
+
+def add_timeline(index: IndexWriter, times_ns: Integers) -> Integers:
+    minutes = times_ns // MINUTE_NS
+    starts = run_starts(minutes)
+    index.add("minutes", minutes[starts[:-1]])
+    index.add("minute_starts", starts)
+    return starts
+
+
+def add_rollup(
+    index: IndexWriter, name: str, starts: Integers, codes: Integers, width: int
+) -> None:
+    cells = (len(starts) - 1) * width
+    if cells * _LEAST_ROLLUP_GAIN <= len(codes):
+        first_cells = np.repeat(np.arange(0, cells, width), np.diff(starts))
+        index.add(f"{name}/rollup", np.bincount(first_cells + codes, minlength=cells).astype("<u4"))
+
+
+class Timeline:
+    def __init__(self, file: IndexFile) -> None:
+        self._file = file
+        self.minutes: Integers = file.array("minutes")
+        """Each minute since the epoch that has rows."""
+        self.starts: Integers = file.array("minute_starts")
+
+    def rows_around(self, time_ns: int) -> range:
+        """Earlier rows are before the time, and later ones are not."""
+        minute, remainder = divmod(time_ns, MINUTE_NS)
+        place = int(self.minutes.searchsorted(minute))
+        inside = remainder > 0 and place < len(self.minutes) and self.minutes[place] == minute
+        return range(self.starts[place], self.starts[place + int(inside)])
+
+    def rollup(self, name: str) -> Integers | None:
+        """Rows by minute and code, for a field that has few values."""
+        if f"{name}/rollup" not in self._file:
+            return None
+        return self._file.array(f"{name}/rollup").reshape(len(self.minutes), -1)

@@ -1,0 +1,137 @@
+"""Builds a segment's two files from stored batches."""
+
+import os
+import secrets
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opsql.errors import InternalError
+from opsql.schema import POSITION, TIME
+from opsql.storage.events import SPARSE
+from opsql.storage.segments import parquet_file
+from opsql.storage.segments.index_file import IndexWriter
+from opsql.storage.segments.layout import MAX_SEGMENT_ROWS, Integers, SegmentSummary, paths_of
+from opsql.storage.segments.sparse import unify
+from opsql.storage.segments.timeline import add_rollup, add_timeline
+from opsql.types import map_elements
+
+MAX_DISTINCT_VALUES = 2**16
+"""A field with no more, each repeated, is indexed by its values and read as small codes."""
+
+_LEAST_REPEATS = 8
+_SAMPLE_ROWS = 4096
+
+
+def write_segment(stem: Path, batches: Sequence[pa.RecordBatch]) -> SegmentSummary:
+    """Write and fsync both files. The caller fsyncs their folder."""
+    rows = _in_time_order(unify(batches))
+    if not 0 < len(rows) <= MAX_SEGMENT_ROWS:
+        raise InternalError(f"a segment cannot hold {len(rows)} rows")
+    encoded = _encode_repetitive(rows)
+    with ThreadPoolExecutor(1) as pool:
+        parquet = pool.submit(parquet_file.encode, rows, list(encoded))
+        index, checksum = _build_index(rows, encoded, parquet.result)
+    parquet_path, index_path = paths_of(stem)
+    _write(parquet_path, parquet.result())
+    _write(index_path, index)
+    positions = pc.min_max(rows[POSITION]).as_py()
+    return SegmentSummary(
+        rows=len(rows),
+        first_time_ns=rows[TIME][0].value,
+        last_time_ns=rows[TIME][-1].value,
+        first_position=positions["min"],
+        last_position=positions["max"],
+        stored_bytes=parquet.result().size + len(index),
+        decoded_bytes=rows.nbytes,
+        checksum=checksum,
+    )
+
+
+def rebuild_index(path: Path, parquet: pa.Buffer) -> None:
+    rows = parquet_file.decode(parquet)
+    index, _ = _build_index(rows, _encode_repetitive(rows), lambda: parquet)
+    # Other processes may be reading the index, or rebuilding it too.
+    draft = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
+    try:
+        _write(draft, index)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _write(path: Path, data: Any) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _numbers(column: pa.ChunkedArray) -> Integers:
+    numbers: Integers = column.to_numpy().view(np.int64)
+    return numbers
+
+
+def _in_time_order(rows: pa.Table) -> pa.Table:
+    """Ties keep their order of arrival."""
+    order = np.argsort(_numbers(rows[POSITION]), kind="stable")
+    order = order[np.argsort(_numbers(rows[TIME])[order], kind="stable")]
+    return rows.combine_chunks() if (order[1:] > order[:-1]).all() else rows.take(order)
+
+
+def _encode_repetitive(rows: pa.Table) -> dict[str, pa.DictionaryArray]:
+    encoded = {}
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        tests = (pa.types.is_string, pa.types.is_integer, pa.types.is_boolean)
+        if name == POSITION or not any(test(column.type) for test in tests):
+            continue
+        sample = column[:: -(-len(rows) // _SAMPLE_ROWS)]
+        # With the most distinct values allowed, about 3% of a sample are repeats.
+        if len(sample.unique()) < 0.98 * len(sample):
+            values = _whole(column).dictionary_encode(null_encoding="encode")
+            if len(values.dictionary) <= min(MAX_DISTINCT_VALUES, len(rows) // _LEAST_REPEATS):
+                encoded[name] = values
+    return encoded
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _build_index(
+    rows: pa.Table, encoded: dict[str, pa.DictionaryArray], parquet: Callable[[], pa.Buffer]
+) -> tuple[bytearray, str]:
+    # Importing numba takes a second, which readers must not pay.
+    from opsql.storage.segments.text_builder import add_text_index
+
+    index = IndexWriter()
+    index.add_table("schema", rows.schema.empty_table())
+    minute_starts = add_timeline(index, _numbers(rows[TIME]))
+    fields = []
+    for number, (name, column) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
+        facts: dict[str, Any] = {"nulls": column.null_count, "is_time": column.equals(rows[TIME])}
+        if name in encoded:
+            values, codes = encoded[name].dictionary, encoded[name].indices.to_numpy()
+            counted = pa.table({"value": values, "rows": np.bincount(codes)})
+            index.add_table(f"{number}/values", counted)
+            add_rollup(index, str(number), minute_starts, codes, len(values))
+        else:
+            values = _whole(column)
+        if (text := _searchable_text(name, values)) is not None:
+            facts["text"] = add_text_index(index, str(number), text.fill_null(""))
+        fields.append(facts)
+    checksums = parquet_file.add_checksums(index, parquet())
+    return index.finish({"fields": fields, **checksums}), checksums["checksum"]
+
+
+def _searchable_text(name: str, values: pa.Array) -> pa.Array | None:
+    if name == SPARSE:
+        values = pa.ListArray.from_arrays(values.offsets, values.values.field("value"))
+    if values.type == pa.list_(pa.string()):
+        return pc.binary_join(map_elements(values, lambda texts: texts.fill_null("")), " ")
+    return values if pa.types.is_string(values.type) else None
