@@ -1,0 +1,88 @@
+"""Two ways to make one relation of several: stacked, and side by side."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from opsql.schema import TIME, Kind
+from opsql.translators.search.conversions import common_type, convert
+from opsql.translators.search.nodes import MistakeError
+from opsql.translators.search.relation import Relation
+from opsql.translators.search.select import Branch, Key, Step
+from opsql.translators.search.values import INTEGER, NULL, STRING, Value, identifier, literal
+
+
+def stack(parts: Sequence[Relation]) -> Relation:
+    """All the rows of each part in turn. Fields are matched by name, and null where absent."""
+    if len(parts) == 1:
+        return parts[0]
+    parts = [part.unlimited() for part in _with_like_objects(parts)]
+    job, absent = parts[0].job, literal(None)
+    part_number = job.fresh("part")
+    columns = {part_number: [str(number) for number in range(len(parts))]}
+    values, taken = {}, set()
+    for name in dict.fromkeys(name for part in parts for name in part.values):
+        given = [part.values.get(name, absent) for part in parts]
+        try:
+            wanted = common_type(value.type for value in given)
+        except MistakeError as mistake:
+            raise MistakeError(f"field '{name}': {mistake.reason}") from None
+        alias = job.fresh("field") if name.lower() in taken else identifier(name)
+        taken.add(name.lower())
+        columns[alias] = [
+            convert(v, wanted, job.context).sql if v.type != NULL else v.sql for v in given
+        ]
+        mixed = wanted == STRING and any(value.type not in (STRING, NULL) for value in given)
+        kind = next((v.kind for v in given if v.kind is not Kind.UNDECLARED), Kind.UNDECLARED)
+        values[name] = Value(alias, wanted, kind=Kind.DRIFTED if mixed else kind)
+    order = [Key(part_number)]
+    for part in parts:
+        for key in part.order:
+            order.append(key.on(job.fresh("order")))
+            columns[order[-1].sql] = [key.sql if other is part else "NULL" for other in parts]
+    branches = tuple(
+        Branch([(sqls[number], alias) for alias, sqls in columns.items()], part.rest())
+        for number, part in enumerate(parts)
+    )
+    stacked = parts[0].needing(*parts).reading(Step(job.fresh("step"), branches), values, (*order,))
+    return replace(
+        stacked,
+        shown=tuple(dict.fromkeys(name for part in parts for name in part.shown)),
+        events=all(part.events for part in parts),
+        sorted=any(part.sorted for part in parts),
+        time_name=parts[0].time_name if len({part.time_name for part in parts}) == 1 else TIME,
+        aliases=(),
+    )
+
+
+def _with_like_objects(parts: Sequence[Relation]) -> list[Relation]:
+    """An object whose members differ between the parts gives way to those members."""
+    objects = {name for part in parts for name, v in part.values.items() if v.type.members}
+    unlike = {n for n in objects if len({p.values[n].type for p in parts if n in p.values}) > 1}
+    return [part.dissolved({n for n in unlike if part.members(n)}) for part in parts]
+
+
+def join(left: Relation, right: Relation, kind: str, on: Value | None) -> Relation:
+    """Both are qualified. The result shows the left's fields; the caller adds the right's."""
+    source = f"{left.source} {kind} JOIN {right.source}" + (f" ON {on.sql}" if on else "")
+    return replace(left.needing(right), source=source, order=left.order + right.order)
+
+
+def unnest(relation: Relation, arrays: Sequence[Value]) -> tuple[Relation, list[Value]]:
+    """One row for each place in the arrays. Gives their elements, then the place, from 1."""
+    fresh = relation.job.fresh
+    names = [fresh("item") for _ in range(len(arrays) + 1)]
+    listed = ", ".join(array.sql for array in arrays)
+    # UNNEST would spread an object over several columns, so objects are reached by their place.
+    items = [
+        Value(name, array.type.element or NULL) for name, array in zip(names, arrays, strict=False)
+    ]
+    if items[0].type.members:
+        [array] = arrays
+        listed = f"transform({array.sql}, _each -> 0)"
+        items = [Value(f"element_at({array.sql}, {names[-1]})", items[0].type)]
+    table = f"UNNEST({listed}) WITH ORDINALITY AS {fresh('items')}({', '.join(names)})"
+    source, order = f"{relation.source} CROSS JOIN {table}", (*relation.order, Key(names[-1]))
+    return replace(relation, source=source, order=order, star=()), [
+        *items,
+        Value(names[-1], INTEGER),
+    ]

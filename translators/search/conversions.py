@@ -1,0 +1,142 @@
+"""The conversions that happen without being asked for."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime, time
+from functools import reduce
+from zoneinfo import ZoneInfo
+
+from opsql.translators.search.context import SearchContext
+from opsql.translators.search.nodes import MistakeError
+from opsql.translators.search.values import (
+    BOOLEAN,
+    DATE,
+    DOUBLE,
+    INTEGER,
+    IP,
+    NULL,
+    NUMBERS,
+    STRING,
+    TIME,
+    TIMES,
+    TIMESTAMP,
+    Type,
+    Value,
+    array_of,
+    literal,
+    null_of,
+)
+
+NUMBER_PATTERN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_TIME_OF_DAY = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?")
+
+_TEMPLATES = {
+    (INTEGER, DOUBLE): "CAST({} AS DOUBLE)",
+    (DOUBLE, INTEGER): "CAST(truncate({}) AS BIGINT)",
+    (STRING, DOUBLE): "TRY_CAST({} AS DOUBLE)",
+    (STRING, INTEGER): "TRY_CAST({} AS BIGINT)",
+    (STRING, BOOLEAN): "TRY_CAST({} AS BOOLEAN)",
+    (STRING, TIMESTAMP): (
+        f"coalesce(TRY_CAST({{0}} AS {TIMESTAMP.sql}), TRY(from_iso8601_timestamp_nanos({{0}})))"
+    ),
+    (STRING, DATE): "TRY_CAST(substr({}, 1, 10) AS DATE)",
+    (STRING, TIME): r"TRY_CAST(regexp_extract({}, '\d\d:\d\d(?::\d\d(?:\.\d+)?)?') AS TIME(6))",
+    (INTEGER, STRING): "CAST({} AS VARCHAR)",
+    # A double casts to 1.5E0, whereas JSON writes it as people do.
+    (DOUBLE, STRING): "json_format(CAST({} AS JSON))",
+    (BOOLEAN, STRING): "CAST({} AS VARCHAR)",
+    (DATE, STRING): "CAST({} AS VARCHAR)",
+    (TIME, STRING): r"regexp_replace(CAST(CAST({} AS TIME(6)) AS VARCHAR), '\.?0*$')",
+    (TIMESTAMP, STRING): r"regexp_replace(date_format({}, '%Y-%m-%d %H:%i:%s.%f'), '\.?0*$')",
+    (DATE, TIMESTAMP): f"CAST({{}} AS {TIMESTAMP.sql})",
+    (TIMESTAMP, DATE): "CAST({} AS DATE)",
+    (TIMESTAMP, TIME): "CAST({} AS TIME(6))",
+}
+
+
+def read_number(text: str) -> int | float | None:
+    if not NUMBER_PATTERN.fullmatch(text):
+        return None
+    return int(text) if len(text) < 40 and text.lstrip("+-").isdigit() else float(text)
+
+
+def read_moment(text: str, zone: str) -> datetime | None:
+    """An ISO 8601 date or time, in `zone` unless it names its own."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+
+
+def convert(value: Value, wanted: Type, context: SearchContext) -> Value:
+    """The value in another type. Text that does not fit becomes null, unless it is a constant."""
+    if value.type == wanted:
+        return value
+    if value.type == NULL:
+        return null_of(wanted)
+    if value.type in (STRING, IP) and wanted in (STRING, IP):
+        return replace(value, type=wanted)
+    if value.type == STRING and value.constant is not None and wanted in TIMES:
+        return _time_constant(value.constant, wanted, context)
+    if (value.type, wanted) == (INTEGER, DOUBLE) and value.constant is not None:
+        return literal(float(value.constant))
+    if (value.type, wanted) == (TIME, TIMESTAMP) or (value.type, wanted) == (TIME, DATE):
+        today = context.now().astimezone(ZoneInfo(context.zone)).date()
+        text = Value(f"concat('{today} ', CAST({value.sql} AS VARCHAR))", STRING)
+        return convert(text, wanted, context)
+    if value.type.element and wanted.element:
+        element = convert(Value("_each", value.type.element), wanted.element, context)
+        return Value(f"transform({value.sql}, _each -> {element.sql})", wanted)
+    if template := _TEMPLATES.get((value.type, wanted)):
+        return Value(template.format(value.sql), wanted)
+    raise MistakeError(f"expected {described(wanted)}, not {described(value.type)}")
+
+
+def _time_constant(text: str, wanted: Type, context: SearchContext) -> Value:
+    if _TIME_OF_DAY.fullmatch(text) and (moment := read_moment(f"2000-01-01 {text}", "UTC")):
+        return convert(literal(moment.time()), wanted, context)
+    if (moment := read_moment(text, context.zone)) is None:
+        raise MistakeError(f"'{text}' is not {described(wanted)}")
+    parts: dict[Type, datetime | time | object] = {DATE: moment.date(), TIME: moment.time()}
+    return literal(parts.get(wanted, moment))
+
+
+def described(of: Type) -> str:
+    return f"{'an' if of.name[0] in 'aeiou' else 'a'} {of}"
+
+
+def as_number(value: Value, context: SearchContext) -> Value:
+    """Integers stay integers; text is read as a double."""
+    if value.type in NUMBERS:
+        return value
+    if value.type not in (STRING, NULL):
+        raise MistakeError(f"expected a number, not {described(value.type)}")
+    return convert(value, DOUBLE, context)
+
+
+def common_type(types: Iterable[Type]) -> Type:
+    """The type that can hold values of all these. Text holds any scalar."""
+    return reduce(_wider, types, NULL)
+
+
+def _wider(left: Type, right: Type) -> Type:
+    if left == right or NULL in (left, right):
+        return right if left == NULL else left
+    if left in NUMBERS and right in NUMBERS:
+        return DOUBLE
+    if left in TIMES and right in TIMES:
+        return TIMESTAMP
+    if left.element and right.element:
+        return array_of(_wider(left.element, right.element))
+    if left.element or right.element or left.members or right.members:
+        raise MistakeError(f"{described(left)} and {described(right)} do not mix")
+    return STRING
+
+
+def unify(values: Iterable[Value], context: SearchContext) -> list[Value]:
+    """The values in their common type."""
+    values = list(values)
+    wanted = common_type(value.type for value in values)
+    return [convert(value, wanted, context) for value in values]

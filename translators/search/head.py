@@ -1,0 +1,202 @@
+"""The search head: which tables to read, and which of their rows."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from opsql.schema import TIME
+from opsql.translators.search import nodes
+from opsql.translators.search.clauses import Clauses, Test, every, existence, some, uncertain
+from opsql.translators.search.combining import stack
+from opsql.translators.search.expressions import (
+    exists,
+    find_field,
+    missing_field,
+    prepared,
+    scalar,
+    subsearch,
+    within,
+)
+from opsql.translators.search.job import Job
+from opsql.translators.search.nodes import Clause, Group, MistakeError, Node, Operation, Term
+from opsql.translators.search.operators import compare
+from opsql.translators.search.relation import Relation, Surroundings
+from opsql.translators.search.select import Key
+from opsql.translators.search.tables import aliased, open_tables
+from opsql.translators.search.values import Value, literal
+
+SOURCE_KEYWORDS = ("source", "index")
+_BOUNDS = {"earliest": ">=", "latest": "<="}
+
+
+def conjuncts(node: Node | None) -> list[Node]:
+    if isinstance(node, Operation) and node.operator in ("and", "adjacent"):
+        return list(node.operands)
+    return [node] if node else []
+
+
+def keyword_of(node: Node) -> str | None:
+    """Backticks make `source` or `earliest` an ordinary field."""
+    return node.field.written.lower() if isinstance(node, Clause) and node.operator == "=" else None
+
+
+def open_head(job: Job, pipeline: nodes.Pipeline, surroundings: Surroundings) -> Relation:
+    warn_of_precedence(job, pipeline.head)
+    clauses = conjuncts(pipeline.head)
+    place = next((n for n, c in enumerate(clauses) if keyword_of(c) in SOURCE_KEYWORDS), None)
+    alias = None
+    if place is not None:
+        tables = _sources(job, clauses.pop(place), surroundings)
+        match clauses[place : place + 2]:
+            case [Term(written=keyword), Term(written=name)] if keyword.lower() == "as":
+                alias = name.strip("`")
+                del clauses[place : place + 2]
+    elif job.context.default_table:
+        tables = open_tables(job, job.context.default_table, pipeline.at, surroundings)
+    else:
+        raise MistakeError("name a table to search, as in: source=logs timeout", pipeline.at)
+    bounded = any(keyword_of(clause) in _BOUNDS for clause in clauses)
+    filtered = [_filter_table(aliased(table, alias), tables, clauses, bounded) for table in tables]
+    relation = aliased(stack(filtered), alias)
+    if job.context.newest_first and TIME in relation.values and not relation.sorted:
+        relation = replace(relation, order=(Key(relation.time.sql, True, False), *relation.order))
+    return relation
+
+
+def _sources(job: Job, clause: Node, surroundings: Surroundings) -> list[Relation]:
+    assert isinstance(clause, Clause)
+    if isinstance(clause.value, nodes.Pipeline):
+        return [job.run(clause.value, surroundings)]
+    names = clause.value.operands if isinstance(clause.value, Operation) else [clause.value]
+    tables: dict[str, Relation] = {}
+    for name in names:
+        if not isinstance(name, Term):
+            raise MistakeError("expected the name of a table", name.at)
+        tables |= {t.source: t for t in open_tables(job, name.written, name.at, surroundings)}
+    return list(tables.values())
+
+
+def _filter_table(
+    table: Relation, siblings: list[Relation], clauses: list[Node], bounded: bool
+) -> Relation:
+    around, is_table = table.surroundings, not (table.steps or table.where) and bool(table.star)
+    inherited = []
+    if bounded:
+        table = replace(table, surroundings=replace(around, earliest=None, latest=None))
+    elif is_table and TIME in table.values:
+        limits = ((">=", around.earliest), ("<=", around.latest))
+        inherited = [Clauses(table, on_table=True).bound(sign, end) for sign, end in limits if end]
+    table = table.filtered(*(test.holds for test in inherited))
+    table = search(table, clauses, siblings, on_table=is_table)
+    if around.shift and is_table:
+        moved = around.shift.shift(table.time)
+        table = replace(table, values={**table.values, TIME: moved, table.time_name: moved})
+    return table
+
+
+def search(
+    relation: Relation, clauses: list[Node], siblings: list[Relation], *, on_table: bool
+) -> Relation:
+    """Keep the rows for which every clause holds."""
+    if not clauses:
+        return relation
+    ready = prepared(relation.plain(), *clauses)
+    head = _Head(ready, siblings, on_table=on_table and ready is relation)
+    for clause in clauses:
+        if isinstance(clause, Clause) and (keyword := keyword_of(clause)) in _BOUNDS:
+            head.relation = head.relation.bounded(keyword, head.limit(clause))
+    return head.relation.filtered(*(head.test(clause).holds for clause in clauses))
+
+
+def warn_of_precedence(job: Job, node: Node | None) -> None:
+    parts = getattr(node, "operands", None) or getattr(node, "items", ())
+    if getattr(node, "operator", "") == "and" and any(
+        getattr(part, "operator", "") == "or" for part in parts
+    ):
+        job.warnings.append("OR binds tighter than AND here: a AND b OR c is a AND (b OR c)")
+    for part in parts:
+        warn_of_precedence(job, part)
+
+
+class _Head(Clauses):
+    def __init__(self, relation: Relation, siblings: list[Relation], *, on_table: bool) -> None:
+        super().__init__(relation, on_table=on_table)
+        self._siblings = siblings
+
+    def limit(self, clause: Clause) -> datetime:
+        if not isinstance(clause.value, Term):
+            raise MistakeError("expected a time", clause.value.at)
+        try:
+            return self.moment(clause.value)
+        except MistakeError as mistake:
+            raise mistake.located(clause.value.at) from None
+
+    def test(self, node: Node, field: Value | None = None, operator: str = "=") -> Test:
+        """With a field, the node is what follows its operator."""
+        try:
+            return self._test(node, field, operator)
+        except MistakeError as mistake:
+            raise mistake.located(node.at) from None
+
+    def _test(self, node: Node, field: Value | None, operator: str) -> Test:
+        match node:
+            case Term() if field is None:
+                return self.words(node)
+            case Term(written="*") if field and operator == "=":
+                return existence(field)
+            case Term() if field:
+                return self.field(field, operator, node)
+            case Clause():
+                return self._clause(node)
+            case Group(items=[inner]):
+                return self.test(inner, field, operator)
+            case Operation(operator="not", operands=[inner]):
+                highlighted = len(self.job.phrases)
+                test = self.test(inner, field, operator)
+                del self.job.phrases[highlighted:]
+                return test.negated()
+            case Operation(operator="exists", operands=[nodes.Pipeline() as inner]):
+                return uncertain(exists(subsearch(self.relation, inner)))
+            case Operation(operator=",", operands=[_, second, *_]):
+                raise MistakeError("to match one of several values, write f IN (a, b)", second.at)
+            case Operation():
+                tests = [self.test(operand, field, operator) for operand in node.operands]
+                return some(tests) if node.operator == "or" else every(tests)
+            case nodes.Range() if field and operator == "=":
+                ends = ((">", node.includes_low, node.low), ("<", node.includes_high, node.high))
+                closed = [(sign + "=" * included, end) for sign, included, end in ends]
+                tests = [self.test(end, field, sign) for sign, end in closed if end.written != "*"]
+                return every(tests) if tests else existence(field)
+            case nodes.Pipeline():
+                return uncertain(self._subsearch(node, field, operator))
+        raise MistakeError(f"this cannot follow '{operator}'")
+
+    def _subsearch(self, node: nodes.Pipeline, field: Value | None, operator: str) -> Value:
+        inner = subsearch(self.relation, node, columns=1 if field else None)
+        if field is None:
+            names = [nodes.Name(node.at, name, name) for name in inner.shown]
+            return within([self._field(name) for name in names], inner)
+        if operator in ("=", "=="):
+            return within([field], inner)
+        return compare(operator, [field, scalar(inner)], self.job.context)
+
+    def _field(self, name: nodes.Name) -> Value:
+        if found := find_field(self.relation, name.text):
+            return found
+        if any(find_field(sibling, name.text) for sibling in self._siblings):
+            return literal(None)
+        return missing_field(self.relation, name)
+
+    def _clause(self, clause: Clause) -> Test:
+        value = clause.value
+        if (keyword := keyword_of(clause)) in _BOUNDS:
+            return self.bound(_BOUNDS[keyword], self.limit(clause))
+        if isinstance(value, Term) and clause.field.written == "_exists_":
+            return existence(find_field(self.relation, value.text.strip("`")) or literal(None))
+        operator = "=" if clause.operator in (":", "!=") else clause.operator
+        if isinstance(value, Term) and value.written == "*" and operator == "=":
+            field = find_field(self.relation, clause.field.text) or literal(None)
+        else:
+            field = self._field(clause.field)
+        if clause.operator != "!=":
+            return self.test(value, field, operator)
+        return every([existence(field), self.test(Operation(value.at, "not", [value]), field)])

@@ -1,0 +1,95 @@
+"""Runs a search's commands in turn."""
+
+import pkgutil
+from dataclasses import replace
+from functools import cache
+from importlib import import_module
+
+from opsql.errors import TextError
+from opsql.schema import TIME
+from opsql.tokens import Phrase
+from opsql.translators.search import commands
+from opsql.translators.search.arguments import Arguments
+from opsql.translators.search.context import SearchContext, Translation
+from opsql.translators.search.head import SOURCE_KEYWORDS, conjuncts, keyword_of, open_head
+from opsql.translators.search.job import Job
+from opsql.translators.search.nodes import Command, MistakeError, Node, Pipeline, Term, walk
+from opsql.translators.search.parser import Parser
+from opsql.translators.search.registry import COMMANDS
+from opsql.translators.search.relation import Relation, Surroundings
+
+MAX_COMMANDS = 1000
+
+
+@cache
+def _parser() -> Parser:
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}")
+    return Parser({name: command.form for name, command in COMMANDS.items()})
+
+
+class _Translator(Job):
+    _commands_run = 0
+
+    def run(self, pipeline: Pipeline, surroundings: Surroundings) -> Relation:
+        if (
+            pipeline.head is None
+            and pipeline.commands
+            and COMMANDS[pipeline.commands[0].name].opens
+        ):
+            return self.resume(Relation(self, "", {}, (), surroundings=surroundings), pipeline)
+        return self.resume(open_head(self, pipeline, surroundings), pipeline)
+
+    def resume(self, relation: Relation, pipeline: Pipeline) -> Relation:
+        for place, command in enumerate(pipeline.commands):
+            self._commands_run += 1
+            if self._commands_run > MAX_COMMANDS:
+                raise MistakeError(f"a search may run at most {MAX_COMMANDS} commands", command.at)
+            earlier = Pipeline(pipeline.at, pipeline.head, pipeline.commands[:place])
+            arguments = Arguments(command, earlier)
+            try:
+                relation = COMMANDS[command.name].apply(relation, arguments)
+                arguments.finish()
+            except MistakeError as mistake:
+                raise mistake.located(command.at) from None
+        return relation
+
+
+def translate_search(text: str, context: SearchContext) -> Translation:
+    """Raises TextError, which points into the text, for any mistake in it."""
+    try:
+        pipeline = _parser().parse(text)
+        job = _Translator(text, context)
+        relation = job.run(pipeline, Surroundings())
+        events = relation.events
+        if context.newest_first and events and TIME in relation.values:
+            relation = replace(relation, shown=tuple(dict.fromkeys((TIME, *relation.shown))))
+        query = relation.query()
+    except MistakeError as mistake:
+        raise TextError(mistake.reason, text, mistake.at or 0) from None
+    except RecursionError:
+        raise TextError("the search is nested too deeply", text, 0) from None
+    phrases, warnings = tuple(dict.fromkeys(job.phrases)), tuple(dict.fromkeys(job.warnings))
+    slots = tuple(slot for _, slot in sorted(job.slots.items()))
+    return Translation(query, phrases, events, warnings, job.reusable, slots)
+
+
+def required_phrases(text: str) -> tuple[Phrase, ...]:
+    """Phrases without which a row of the default table cannot affect the result.
+
+    It needs no schema, so lines can be discarded before they are parsed.
+    """
+    try:
+        pipeline = _parser().parse(text)
+        if any(_reads_other_rows(node) for node in walk(pipeline) if node is not pipeline):
+            return ()
+    except (MistakeError, RecursionError):
+        return ()
+    terms = (node for node in conjuncts(pipeline.head) if isinstance(node, Term))
+    return tuple(Phrase(term.text) for term in terms if term.quoted or term.text[0] not in "/*")
+
+
+def _reads_other_rows(node: Node) -> bool:
+    if isinstance(node, Command):
+        return COMMANDS[node.name].rereads
+    return isinstance(node, Pipeline) or keyword_of(node) in SOURCE_KEYWORDS
