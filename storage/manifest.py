@@ -126,7 +126,8 @@ class ManifestStore:
                 continue
             if len(records) != fields.pop("records"):
                 raise CorruptionError(f"the metadata of table '{self._name}' has lost records")
-            known, parsed = self._parsed, {}
+            known = self._parsed
+            parsed: dict[tuple[str, int], Any] = {}
             for key, (version, value) in records.items():
                 decode = TableState.decode if key == prefix + _CHECKPOINT else Part.decode
                 parsed[key, version] = known.get((key, version)) or decode(value)

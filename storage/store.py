@@ -17,7 +17,7 @@ from opsql.storage import recovery, upkeep
 from opsql.storage.background import Background
 from opsql.storage.disk import Clock, Disk
 from opsql.storage.entries import Producer, encode_rows
-from opsql.storage.events import merge_schemas
+from opsql.storage.fields import merge_schemas
 from opsql.storage.manifest import TABLE_PREFIX
 from opsql.storage.planning import Effort
 from opsql.storage.settings import Settings

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from opsql.schema import POSITION
 from opsql.storage.entries import Head, decode_rows
-from opsql.storage.events import merge_schemas
+from opsql.storage.fields import merge_schemas
 from opsql.storage.ledgers.quorum import Quorum
 from opsql.types import convert
 

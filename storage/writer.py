@@ -12,7 +12,7 @@ import pyarrow as pa
 from opsql.errors import Error, IntegrityError, OperationalError
 from opsql.storage import recovery
 from opsql.storage.entries import Head, Producer, TableState
-from opsql.storage.events import merge_schemas
+from opsql.storage.fields import merge_schemas
 from opsql.storage.ledgers.bookie import Entry, FencedError
 from opsql.storage.ledgers.quorum import Quorum
 from opsql.storage.manifest import Manifest, Part, State
