@@ -21,6 +21,11 @@ class Placement:
     fragments: Sequence[tuple[int, Sequence[str]]]
     """Each first entry, ascending from 0, with the ensemble that holds the entries from there."""
 
+    def __post_init__(self) -> None:
+        # One spelling, so that a placement equals itself when it is read back from JSON.
+        fragments = tuple((first, tuple(nodes)) for first, nodes in self.fragments)
+        object.__setattr__(self, "fragments", fragments)
+
     @property
     def ensemble(self) -> Sequence[str]:
         return self.fragments[-1][1]
