@@ -25,7 +25,7 @@ from opsql.storage.site import Site, disk_errors
 from opsql.storage.snapshot import Snapshot
 from opsql.storage.table import Table
 from opsql.storage.unsealed import RowCache
-from opsql.storage.writer import Append, Writer, create_table
+from opsql.storage.writer import Append, Offset, Writer, create_table
 
 MAX_NAME_LENGTH = 255
 MAX_PARTITIONS = 1024
@@ -69,7 +69,7 @@ class Store:
         table: str,
         batch: pa.RecordBatch,
         *,
-        offsets: Mapping[str, bytes] | None = None,
+        offsets: Mapping[str, Offset] | None = None,
         expected: Mapping[str, bytes | None] | None = None,
         producer: Producer | None = None,
         partition: int | None = None,

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -20,6 +20,9 @@ from opsql.storage.site import random_id
 from opsql.storage.snapshot import View
 from opsql.storage.table import Table
 
+Offset = bytes | Callable[[int], bytes]
+"""A function is given the position of the batch's first row, perhaps more than once."""
+
 
 class UnknownOutcomeError(OperationalError):
     """The rows may or may not be stored. With a producer or offsets, a retry is safe."""
@@ -31,7 +34,7 @@ class Append:
     rows: int
     decoded_bytes: int
     body: bytes | memoryview
-    offsets: Mapping[str, bytes]
+    offsets: Mapping[str, Offset]
     expected: Mapping[str, bytes | None]
     producer: Producer | None
     partition: int | None
@@ -178,7 +181,7 @@ class Writer:
             request.rows,
             request.decoded_bytes,
             self._site.clock.now_ns(),
-            request.offsets,
+            {k: v(state.next_position) if callable(v) else v for k, v in request.offsets.items()},
             request.producer,
             None if schema is state.schema else schema,
         )

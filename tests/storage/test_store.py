@@ -90,6 +90,12 @@ def test_offsets_commit_with_the_rows_and_go_with_the_table(store, open_store):
     assert (numbers(store), store.offsets("logs")) == ([5], {})
 
 
+def test_an_offset_may_name_the_position_of_its_rows(store):
+    store.append("logs", events([0, 1]))
+    store.append("logs", events([2]), offsets={"a": lambda position: b"at %d" % position})
+    assert store.offsets("logs") == {"a": b"at 2"}
+
+
 def test_of_two_writers_that_expect_the_same_offset_one_is_refused(store, open_store):
     store.append("logs", events([0]), offsets={"file": b"1"}, expected={"file": None})
     with pytest.raises(IntegrityError, match="offset 'file'"):
