@@ -9,7 +9,7 @@ from opsql.schema import Kind
 from opsql.translators.search import nodes
 from opsql.translators.search.arguments import integer_of, number_of
 from opsql.translators.search.conversions import as_number, convert
-from opsql.translators.search.expressions import Fields
+from opsql.translators.search.expressions import uncorrelated
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.relation import Relation, as_double
 from opsql.translators.search.values import (
@@ -40,10 +40,10 @@ class Use:
     def value(self, index: int = 0) -> Value:
         node = self.arguments[index]
         if isinstance(node, nodes.Call) and node.name == "eval" and len(node.arguments) == 1:
-            value = Fields(self.relation).value(node.arguments[0])
+            value = uncorrelated(self.relation).value(node.arguments[0])
             # So that count(eval(x > 1)) counts the rows where it is true.
             return Value(f"nullif({value.sql}, FALSE)", BOOLEAN) if value.type == BOOLEAN else value
-        return Fields(self.relation).value(node)
+        return uncorrelated(self.relation).value(node)
 
     def number(self) -> Value:
         value = self.value()

@@ -61,10 +61,11 @@ class Arguments:
         self._rest = deque(n for n in command.arguments if not isinstance(n, nodes.Setting))
         self._options: list[str] = []
 
-    def option(self, name: str) -> Node | None:
+    def option(self, name: str, before: int | None = None) -> Node | None:
         self._options.append(name)
         for setting in self.settings:
-            if setting.name.text.lower() == name and not setting.negated:
+            early = before is None or setting.at < before
+            if setting.name.text.lower() == name and not setting.negated and early:
                 self.settings.remove(setting)
                 return setting.value
         return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from opsql.schema import Kind
+from opsql.schema import TIME, Kind
 from opsql.tokens import Phrase
 from opsql.translators.search import regexes, slots
 from opsql.translators.search.conversions import convert, described, read_number
@@ -96,13 +96,12 @@ class Clauses:
         self.relation = relation
         self.job = relation.job
         self._on_table = on_table
-        """The fields are exactly a table's, so SQL knows which are searched by default."""
+        """The rows are a table's, and no command has run yet."""
 
     def _default_fields(self) -> list[Value]:
         relation = self.relation
-        members = (value for name in relation.shown for value in relation.members(name).values())
-        fields = (*(relation.values[name] for name in relation.shown), *members)
-        return [field for field in fields if field.type in _TEXTUAL]
+        names = relation.search_fields if self._on_table else relation.leaves()
+        return [field for name in names if (field := relation.values[name]).type in _TEXTUAL]
 
     def words(self, term: Term) -> Test:
         """A term that names no field."""
@@ -114,8 +113,11 @@ class Clauses:
         if not term.quoted and _RANKING.search(term.text):
             reason = "rows are never ranked, so there is no fuzzy search or boost"
             raise MistakeError(f"{reason}; quote the word to search for it")
-        fields = [] if self._on_table else self._default_fields()
-        return self._phrase(term, fields) if self._on_table or fields else certain(literal(False))
+        if self._on_table and not self.relation.steps:
+            # SQL knows a table's default fields itself.
+            return self._phrase(term, [])
+        fields = self._default_fields()
+        return self._phrase(term, fields) if fields else certain(literal(False))
 
     def _phrase(self, term: Term, fields: list[Value]) -> Test:
         text = term.text
@@ -179,7 +181,9 @@ class Clauses:
                 slots.offer(self.job, term.at, term.written, slots.read_words)
             return literal(text)
         if wanted == TIMESTAMP:
-            return literal(self.moment(term))
+            times = (self.relation.values.get(name) for name in (TIME, self.relation.time_name))
+            moment = self.moment(term)
+            return literal(self._shifted(moment) if field in times else moment)
         if wanted == BOOLEAN and text.lower() in ("true", "false"):
             return literal(text.lower() == "true")
         if wanted == IP and _block(f"{text}/32"):
@@ -198,7 +202,11 @@ class Clauses:
             term.text, self.job.clock if slotted else context.now, context.zone
         )
 
+    def _shifted(self, moment: datetime) -> datetime:
+        if not (self._on_table and (shift := self.relation.surroundings.shift)):
+            return moment
+        return shift.after(moment.astimezone(ZoneInfo(self.relation.context.zone)), -1)
+
     def bound(self, operator: str, moment: datetime) -> Test:
-        if shift := self.relation.surroundings.shift:
-            moment = shift.after(moment.astimezone(ZoneInfo(self.relation.context.zone)), -1)
-        return uncertain(compare(operator, [self.relation.time, literal(moment)], self.job.context))
+        operands = [self.relation.time, literal(self._shifted(moment))]
+        return uncertain(compare(operator, operands, self.job.context))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opsql.schema import TIME, Kind
-from opsql.translators.search.conversions import common_type, convert
+from opsql.schema import POSITION, TIME, Kind
+from opsql.translators.search.conversions import common_type, convert, unify
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.select import Branch, Key, Step
@@ -15,12 +15,16 @@ def stack(parts: Sequence[Relation]) -> Relation:
     """All the rows of each part in turn. Fields are matched by name, and null where absent."""
     if len(parts) == 1:
         return parts[0]
-    parts = [part.unlimited() for part in _with_like_objects(parts)]
+    # A total is nested, or else a branch that needs none of its columns would not be one row.
+    parts = [p.nested() if p.group_by == () else p.unlimited() for p in _with_like_objects(parts)]
     job, absent = parts[0].job, literal(None)
     part_number = job.fresh("part")
     columns = {part_number: [str(number) for number in range(len(parts))]}
     values, taken = {}, set()
-    for name in dict.fromkeys(name for part in parts for name in part.values):
+    shown = dict.fromkeys(name for part in parts for name in part.shown)
+    # Positions in different tables cannot be told apart.
+    hidden = (name for part in parts for name in part.values if name != POSITION)
+    for name in shown | dict.fromkeys(hidden):
         given = [part.values.get(name, absent) for part in parts]
         try:
             wanted = common_type(value.type for value in given)
@@ -35,10 +39,12 @@ def stack(parts: Sequence[Relation]) -> Relation:
         kind = next((v.kind for v in given if v.kind is not Kind.UNDECLARED), Kind.UNDECLARED)
         values[name] = Value(alias, wanted, kind=Kind.DRIFTED if mixed else kind)
     order = [Key(part_number)]
-    for part in parts:
+    by_position = {part.order for part in parts} == {(Key(POSITION),)}
+    for number, part in enumerate(parts[:1] if by_position else parts):
         for key in part.order:
             order.append(key.on(job.fresh("order")))
-            columns[order[-1].sql] = [key.sql if other is part else "NULL" for other in parts]
+            owners = (by_position or other == number for other in range(len(parts)))
+            columns[order[-1].sql] = [key.sql if owns else "NULL" for owns in owners]
     branches = tuple(
         Branch([(sqls[number], alias) for alias, sqls in columns.items()], part.rest())
         for number, part in enumerate(parts)
@@ -46,11 +52,12 @@ def stack(parts: Sequence[Relation]) -> Relation:
     stacked = parts[0].needing(*parts).reading(Step(job.fresh("step"), branches), values, (*order,))
     return replace(
         stacked,
-        shown=tuple(dict.fromkeys(name for part in parts for name in part.shown)),
+        shown=tuple(shown),
         events=all(part.events for part in parts),
         sorted=any(part.sorted for part in parts),
         time_name=parts[0].time_name if len({part.time_name for part in parts}) == 1 else TIME,
         aliases=(),
+        open_ended=any(part.open_ended for part in parts),
     )
 
 
@@ -86,3 +93,8 @@ def unnest(relation: Relation, arrays: Sequence[Value]) -> tuple[Relation, list[
         *items,
         Value(names[-1], INTEGER),
     ]
+
+
+def first_present(relation: Relation, preferred: Value, other: Value) -> Value:
+    first, second = unify([preferred, other], relation.context)
+    return Value(f"coalesce({first.sql}, {second.sql})", first.type, kind=preferred.kind)

@@ -47,8 +47,14 @@ def find_field(relation: Relation, name: str) -> Value | None:
             return found
         if prefix in relation.aliases and (found := find_field(relation, rest)):
             return found
-    outer = relation.surroundings.outer
-    return find_field(outer, name) if outer else None
+    return None
+
+
+def _find_outwards(relation: Relation | None, name: str) -> Value | None:
+    """Only expressions see the fields of the searches around: `fields x` must be the inner x."""
+    return relation and (
+        find_field(relation, name) or _find_outwards(relation.surroundings.outer, name)
+    )
 
 
 def missing_field(relation: Relation, name: nodes.Name) -> Value:
@@ -64,6 +70,11 @@ def missing_field(relation: Relation, name: nodes.Name) -> Value:
 
 def field_value(relation: Relation, name: nodes.Name) -> Value:
     return find_field(relation, name.text) or missing_field(relation, name)
+
+
+def uncorrelated(relation: Relation) -> "Fields":
+    """A scope without the fields of the searches around."""
+    return Fields(replace(relation, surroundings=replace(relation.surroundings, outer=None)))
 
 
 def prepared(relation: Relation, *expressions: Node) -> Relation:
@@ -140,7 +151,7 @@ class Fields:
         first, _, rest = name.partition(".")
         if first in self.bound:
             return member(self.bound[first], rest) if rest else self.bound[first]
-        return self.bound.get(name) or find_field(self.relation, name)
+        return self.bound.get(name) or _find_outwards(self.relation, name)
 
     def _translate(self, node: Node) -> Value:
         match node:

@@ -1,15 +1,16 @@
 """The parts that `stats` shares with its kin: a list of aggregates, and a `by` clause."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from opsql.schema import TIME
 from opsql.translators.search.aggregates import Aggregate, Use, find_aggregate
 from opsql.translators.search.arguments import Arguments, name_of, number_of, span_of, text_of
 from opsql.translators.search.conversions import as_number, convert
-from opsql.translators.search.expressions import Fields, prepared
+from opsql.translators.search.expressions import prepared, uncorrelated
 from opsql.translators.search.nodes import Call, MistakeError, Node
-from opsql.translators.search.relation import Relation
+from opsql.translators.search.relation import Relation, Summary
 from opsql.translators.search.times import Span
 from opsql.translators.search.values import (
     DATE,
@@ -38,6 +39,8 @@ class Split:
     node: Node | None
     """None stands for the time of the event."""
     width: Node | None = None
+    bucket: Callable[[Relation, Value], Value] | None = None
+    """For buckets that are not of one given width."""
 
     @property
     def span(self) -> Span | None:
@@ -45,22 +48,22 @@ class Split:
         return span_of(self.width) if self.width and timed else None
 
     def value(self, relation: Relation) -> Value:
-        value = Fields(relation).value(self.node) if self.node else relation.time
+        value = uncorrelated(relation).value(self.node) if self.node else relation.time
         if self.width is None:
-            return value
+            return self.bucket(relation, value) if self.bucket else value
         try:
             if (span := self.span) is None:
-                return rounded_down(as_number(value, relation.context), self.width)
+                return rounded_down(as_number(value, relation.context), number_of(self.width))
             daily = value.type == DATE and (span.count == 1 or not span.milliseconds)
             return span.bucket(value if daily else convert(value, TIMESTAMP, relation.context))
         except MistakeError as mistake:
             raise mistake.located(self.width.at) from None
 
 
-def rounded_down(number: Value, width: Node) -> Value:
-    step = literal(number_of(width))
-    if step.constant <= 0:
-        raise MistakeError("a span must be greater than zero", width.at)
+def rounded_down(number: Value, width: float) -> Value:
+    step = literal(width)
+    if width <= 0:
+        raise MistakeError("a span must be greater than zero")
     if number.type == step.type == INTEGER:
         return Value(f"{number} - ({number} % {step} + {step}) % {step}", INTEGER, Binding.SUM)
     # Rounded twice, because 0.3 / 0.1 is just under 3, and 3 * 0.1 just over 0.3.
@@ -77,8 +80,6 @@ def read_measures(relation: Relation, arguments: Arguments) -> list[Measure]:
             call = arguments.take(Call, "an aggregate such as count() or avg(f)")
         alias = arguments.alias()
         name = alias.text if alias else relation.job.text[call.at : call.end]
-        if any(measure.name == name for measure in measures):
-            raise MistakeError(f"two columns are named '{name}'", call.at)
         measures.append(Measure(name, *find_aggregate(call)))
     return measures
 
@@ -108,6 +109,12 @@ def read_splits(relation: Relation, arguments: Arguments) -> list[Split]:
     return sorted(splits, key=lambda split: split.width is None)
 
 
+def check_names(measures: Sequence[Measure], splits: Sequence[Split]) -> None:
+    names = Counter([*(m.name for m in measures), *(s.name for s in splits)])
+    if repeated := [name for name, count in names.items() if count > 1]:
+        raise MistakeError(f"two columns are named '{repeated[0]}'")
+
+
 def ready_for(relation: Relation, measures: Sequence[Measure]) -> Relation:
     relation = prepared(relation.plain(), *(measure.call for measure in measures))
     return relation.sequenced() if any(m.aggregate.ordered for m in measures) else relation
@@ -120,11 +127,11 @@ def measure_values(
         for split in splits:
             if span := split.span:
                 return span.seconds(split.value(relation), relation.context.zone)
-        around = relation.surroundings
-        if around.earliest is None:
+        period = relation.period
+        if period.earliest is None:
             raise MistakeError("a rate needs a length of time: add earliest= or group by a span")
         relation.job.reusable = False
-        length = (around.latest or relation.context.now()) - around.earliest
+        length = (period.latest or relation.context.now()) - period.earliest
         if length.total_seconds() <= 0:
             raise MistakeError("a rate needs a time range that is not empty")
         return literal(length.total_seconds())
@@ -149,9 +156,15 @@ def without_null_times(relation: Relation, splits: Sequence[Split]) -> Relation:
     return relation.filtered(*(present(time) for time in times if time.sql != TIME))
 
 
-def with_time_key(grouped: Relation, splits: Sequence[Split]) -> Relation:
-    """Let `_time` stand for the first span of time, for the commands that follow."""
+def summarised(
+    grouped: Relation,
+    measures: Sequence[Measure],
+    splits: Sequence[Split],
+    redo: Callable[[Relation], Relation],
+) -> Relation:
+    """Say what the columns are. For the commands that follow, `_time` is the first span of time."""
+    additive = frozenset(measure.name for measure in measures if measure.aggregate.additive)
+    keys, names = tuple(s.name for s in splits), tuple(m.name for m in measures)
+    grouped = replace(grouped, summary=Summary(keys, names, additive, redo))
     name = next((split.name for split in splits if split.span), None)
-    if name is None or TIME in grouped.values:
-        return grouped
-    return replace(grouped, time_name=name, values={**grouped.values, TIME: grouped.values[name]})
+    return grouped.timed_by(name) if name else grouped

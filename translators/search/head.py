@@ -22,6 +22,7 @@ from opsql.translators.search.operators import compare
 from opsql.translators.search.relation import Relation, Surroundings
 from opsql.translators.search.select import Key
 from opsql.translators.search.tables import aliased, open_tables
+from opsql.translators.search.times import Period
 from opsql.translators.search.values import Value, literal
 
 SOURCE_KEYWORDS = ("source", "index")
@@ -45,25 +46,34 @@ def open_head(job: Job, pipeline: nodes.Pipeline, surroundings: Surroundings) ->
     place = next((n for n, c in enumerate(clauses) if keyword_of(c) in SOURCE_KEYWORDS), None)
     alias = None
     if place is not None:
-        tables = _sources(job, clauses.pop(place), surroundings)
+        source = clauses.pop(place)
+        assert isinstance(source, Clause)
+        tables = _sources(job, source, surroundings)
+        surroundings = replace(surroundings, source=source)
         match clauses[place : place + 2]:
             case [Term(written=keyword), Term(written=name)] if keyword.lower() == "as":
                 alias = name.strip("`")
                 del clauses[place : place + 2]
+    elif surroundings.source:
+        tables = _sources(job, surroundings.source, replace(surroundings, source=None))
     elif job.context.default_table:
         tables = open_tables(job, job.context.default_table, pipeline.at, surroundings)
     else:
         raise MistakeError("name a table to search, as in: source=logs timeout", pipeline.at)
-    bounded = any(keyword_of(clause) in _BOUNDS for clause in clauses)
-    filtered = [_filter_table(aliased(table, alias), tables, clauses, bounded) for table in tables]
+    if any(keyword_of(clause) in _BOUNDS for clause in clauses):
+        surroundings = replace(surroundings, period=Period())
+    opened = [aliased(replace(table, surroundings=surroundings), alias) for table in tables]
+    if surroundings.source and isinstance(surroundings.source.value, nodes.Pipeline):
+        filtered = [search(opened[0], clauses, [], on_table=False)]
+    else:
+        filtered = [_filter_table(table, tables, clauses) for table in opened]
     relation = aliased(stack(filtered), alias)
     if job.context.newest_first and TIME in relation.values and not relation.sorted:
         relation = replace(relation, order=(Key(relation.time.sql, True, False), *relation.order))
     return relation
 
 
-def _sources(job: Job, clause: Node, surroundings: Surroundings) -> list[Relation]:
-    assert isinstance(clause, Clause)
+def _sources(job: Job, clause: Clause, surroundings: Surroundings) -> list[Relation]:
     if isinstance(clause.value, nodes.Pipeline):
         return [job.run(clause.value, surroundings)]
     names = clause.value.operands if isinstance(clause.value, Operation) else [clause.value]
@@ -75,21 +85,20 @@ def _sources(job: Job, clause: Node, surroundings: Surroundings) -> list[Relatio
     return list(tables.values())
 
 
-def _filter_table(
-    table: Relation, siblings: list[Relation], clauses: list[Node], bounded: bool
-) -> Relation:
-    around, is_table = table.surroundings, not (table.steps or table.where) and bool(table.star)
-    inherited = []
-    if bounded:
-        table = replace(table, surroundings=replace(around, earliest=None, latest=None))
-    elif is_table and TIME in table.values:
-        limits = ((">=", around.earliest), ("<=", around.latest))
-        inherited = [Clauses(table, on_table=True).bound(sign, end) for sign, end in limits if end]
-    table = table.filtered(*(test.holds for test in inherited))
-    table = search(table, clauses, siblings, on_table=is_table)
-    if around.shift and is_table:
-        moved = around.shift.shift(table.time)
-        table = replace(table, values={**table.values, TIME: moved, table.time_name: moved})
+def _filter_table(table: Relation, siblings: list[Relation], clauses: list[Node]) -> Relation:
+    if TIME not in table.values:
+        return search(table, clauses, siblings, on_table=True)
+    around = table.surroundings
+    limits = [(">=", around.period.earliest), ("<=", around.period.latest)]
+    if around.shift:
+        # Or else "the last hour, a week ago" would run on until now.
+        limits.append(("<=", table.context.now()))
+    inherited = (Clauses(table, on_table=True).bound(sign, end) for sign, end in limits if end)
+    table = replace(table.filtered(*(test.holds for test in inherited)), period=around.period)
+    table = search(table, clauses, siblings, on_table=True)
+    if around.shift:
+        moved = dict.fromkeys((TIME, table.time_name), around.shift.shift(table.time))
+        table = replace(table, values={**table.values, **moved})
     return table
 
 
@@ -100,11 +109,14 @@ def search(
     if not clauses:
         return relation
     ready = prepared(relation.plain(), *clauses)
-    head = _Head(ready, siblings, on_table=on_table and ready is relation)
+    head = _Head(ready, siblings, on_table=on_table)
     for clause in clauses:
         if isinstance(clause, Clause) and (keyword := keyword_of(clause)) in _BOUNDS:
-            head.relation = head.relation.bounded(keyword, head.limit(clause))
-    return head.relation.filtered(*(head.test(clause).holds for clause in clauses))
+            limit = Period(**{keyword: head.limit(clause)})
+            around = replace(ready.surroundings, period=ready.surroundings.period.within(limit))
+            ready = replace(ready, period=ready.period.within(limit), surroundings=around)
+    head.relation = ready
+    return ready.filtered(*(head.test(clause).holds for clause in clauses))
 
 
 def warn_of_precedence(job: Job, node: Node | None) -> None:

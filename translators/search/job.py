@@ -73,5 +73,5 @@ class Job(ABC):
         """Translate a whole search or subsearch."""
 
     @abstractmethod
-    def resume(self, relation: "Relation", pipeline: Pipeline) -> "Relation":
-        """Apply a pipeline's commands to rows that already exist."""
+    def resume(self, relation: "Relation", pipeline: Pipeline, start: int = 0) -> "Relation":
+        """Apply a pipeline's commands, from this place on, to rows that already exist."""

@@ -40,18 +40,21 @@ class _Translator(Job):
             return self.resume(Relation(self, "", {}, (), surroundings=surroundings), pipeline)
         return self.resume(open_head(self, pipeline, surroundings), pipeline)
 
-    def resume(self, relation: Relation, pipeline: Pipeline) -> Relation:
-        for place, command in enumerate(pipeline.commands):
+    def resume(self, relation: Relation, pipeline: Pipeline, start: int = 0) -> Relation:
+        for place, command in enumerate(pipeline.commands[start:], start):
             self._commands_run += 1
             if self._commands_run > MAX_COMMANDS:
                 raise MistakeError(f"a search may run at most {MAX_COMMANDS} commands", command.at)
             earlier = Pipeline(pipeline.at, pipeline.head, pipeline.commands[:place])
             arguments = Arguments(command, earlier)
+            summary = relation.summary
             try:
                 relation = COMMANDS[command.name].apply(relation, arguments)
                 arguments.finish()
             except MistakeError as mistake:
                 raise mistake.located(command.at) from None
+            if summary and relation.summary is summary:
+                relation = replace(relation, summary=None)
         return relation
 
 

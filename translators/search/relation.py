@@ -1,8 +1,7 @@
 """The rows at one point of a pipeline, as a SELECT that commands add to until it must be nested."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ from sqlglot import exp
 from opsql.schema import TIME, Kind
 from opsql.translators.search.context import SearchContext
 from opsql.translators.search.job import Job
-from opsql.translators.search.nodes import MistakeError
+from opsql.translators.search.nodes import Clause, MistakeError
 from opsql.translators.search.select import (
     Branch,
     Key,
@@ -21,7 +20,7 @@ from opsql.translators.search.select import (
     select_list,
     with_steps,
 )
-from opsql.translators.search.times import Span
+from opsql.translators.search.times import Period, Span
 from opsql.translators.search.values import (
     DOUBLE,
     INTEGER,
@@ -42,8 +41,8 @@ _LONGEST_INLINED = 200
 class Surroundings:
     """What a search takes from the one around it."""
 
-    earliest: datetime | None = None
-    latest: datetime | None = None
+    source: Clause | None = None
+    period: Period = Period()
     outer: "Relation | None" = None
     """Supplies the fields that a correlated subsearch lacks."""
     shift: Span | None = None
@@ -56,6 +55,10 @@ class Summary:
 
     keys: tuple[str, ...]
     measures: tuple[str, ...]
+    additive: frozenset[str]
+    """The measures that are zero for a group with no rows."""
+    redo: "Callable[[Relation], Relation]"
+    """Summarises other rows into the same groups."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class Relation:
     """A value is a window function, random or long, so expressions must not repeat its SQL."""
     star: tuple[str, ...] = ()
     """The fields that `*` gives, while the source is a table."""
+    search_fields: tuple[str, ...] = ()
+    """Where the head looks for words."""
     sorted: bool = False
     """The order was asked for; it is not merely that of arrival."""
     events: bool = True
@@ -85,6 +90,8 @@ class Relation:
     """Names that may qualify a field."""
     open_ended: bool = False
     """Some fields were found in the data, so one that is absent is null rather than a mistake."""
+    period: Period = Period()
+    """No event lies outside it."""
     summary: Summary | None = None
     surroundings: Surroundings = Surroundings()
 
@@ -110,6 +117,11 @@ class Relation:
             for other, value in self.values.items()
             if other.startswith(f"{name}.") and other not in self.shown
         }
+
+    def leaves(self) -> list[str]:
+        """The shown fields, with each object's members in its place."""
+        names = (name + rest for name in self.shown for rest in ("", *self.members(name)))
+        return [name for name in names if not self.members(name)]
 
     def reusable(self) -> "Relation":
         """The same rows, with values that an expression may use."""
@@ -184,6 +196,22 @@ class Relation:
             relation, values=values, shown=shown, sealed=self.sealed or windowed or heavy
         )
 
+    def taking(self, other: "Relation", names: Mapping[str, str]) -> "Relation":
+        """With fields of the rows beside these, each under a new name, and their members."""
+        taken = self.assign({new: other.values[old] for old, new in names.items()})
+        members = {
+            new + rest: value
+            for old, new in names.items()
+            for rest, value in other.members(old).items()
+        }
+        return replace(taken, values={**members, **taken.values})
+
+    def timed_by(self, name: str) -> "Relation":
+        """Let `_time` stand for this field, if there is one."""
+        if name not in self.values:
+            return self
+        return replace(self, time_name=name, values={TIME: self.values[name], **self.values})
+
     def working(self, *computed: Value) -> tuple["Relation", list[str]]:
         """Compute hidden values, which may be window functions, in a step. Gives their names."""
         named = {self.job.fresh("value"): value for value in computed}
@@ -242,12 +270,6 @@ class Relation:
 
     def flipped(self) -> "Relation":
         return replace(self, order=tuple(key.flipped() for key in self.order))
-
-    def bounded(self, end: str, moment: datetime) -> "Relation":
-        """Remember the `earliest` or `latest` time that a filter lets through."""
-        known = getattr(self.surroundings, end) or moment
-        tighter: dict[str, Any] = {end: (max if end == "earliest" else min)(known, moment)}
-        return replace(self, surroundings=replace(self.surroundings, **tighter))
 
     def first_of_each(self, names: Sequence[str], count: int) -> "Relation":
         """The first rows among those that agree on these values."""
@@ -319,7 +341,16 @@ class Relation:
         return query
 
     def fetch(self) -> pa.Table:
+        """Run it now, for a command whose SQL depends on the data."""
+        outer = self.surroundings.outer
+        if outer and outer.source in names_in(self.sql()):
+            raise MistakeError("this command cannot follow a use of the outer search's fields")
         return self.context.fetch(self.query())
+
+    def fetch_row(self, *aggregates: Value) -> list[Any]:
+        """Call it on a plain relation."""
+        row = self.grouped({}, {f"_{place}": value for place, value in enumerate(aggregates)})
+        return [column[0].as_py() for column in row.fetch().columns]
 
 
 def _not_a_position(value: Value) -> Value:

@@ -1,21 +1,22 @@
 """Aggregates by a row key and a series, in which the lesser series become one."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from opsql.translators.search.arguments import Arguments, text_of
 from opsql.translators.search.conversions import convert
 from opsql.translators.search.grouping import (
     Measure,
     Split,
+    check_names,
     measure_values,
     present,
     ready_for,
-    with_time_key,
+    summarised,
     without_null_times,
 )
 from opsql.translators.search.nodes import MistakeError
-from opsql.translators.search.relation import Relation, Summary
+from opsql.translators.search.relation import Relation
 from opsql.translators.search.select import Key
 from opsql.translators.search.values import (
     DOUBLE,
@@ -61,55 +62,67 @@ def chart_series(
 ) -> Relation:
     """`splits` is the row key and then the series, either or both of which may be absent."""
     options = _read_options(arguments)
-    if len({*(split.name for split in splits), *(m.name for m in measures)}) < len(splits) + len(
-        measures
-    ):
-        raise MistakeError("two columns have the same name")
-    rows = without_null_times(ready_for(relation, measures), splits)
-    keys = {split.name: split.value(rows) for split in splits}
-    rows = rows.filtered(*(present(keys[split.name]) for split in splits[:1] if not split.span))
-    if splits[1:] and not options.use_null:
-        rows = rows.filtered(present(keys[splits[1].name]))
-    values = measure_values(rows, measures, splits)
-    grouped = rows.grouped(keys, values)
-    if splits[1:]:
-        grouped = _name_series(rows, grouped, measures, splits, options)
-    return replace(with_time_key(grouped, splits[:1]), summary=Summary(tuple(keys), tuple(values)))
+    check_names(measures, splits)
+    chart = _Chart(measures, splits, options)
+    result = chart.of(relation)
+    return summarised(result, measures, splits, lambda rows: chart.of(rows, like=result))
 
 
-def _name_series(
-    rows: Relation,
-    grouped: Relation,
-    measures: list[Measure],
-    splits: list[Split],
-    options: _Options,
-) -> Relation:
-    row, series = (split.name for split in splits)
+@dataclass(frozen=True)
+class _Chart:
+    measures: list[Measure]
+    splits: list[Split]
+    options: _Options
 
-    def label(value: Value, kept: str | None) -> Value:
-        text = convert(value, STRING, rows.context).sql
+    def of(self, relation: Relation, like: Relation | None = None) -> Relation:
+        """With another chart, the series that keep their names are the same as there."""
+        rows = without_null_times(ready_for(relation, self.measures), self.splits)
+        keys = {split.name: split.value(rows) for split in self.splits}
+        needed = self.splits[: 1 if self.options.use_null else 2]
+        rows = rows.filtered(*(present(keys[split.name]) for split in needed if not split.span))
+        grouped = rows.grouped(keys, measure_values(rows, self.measures, self.splits))
+        if len(self.splits) < 2:
+            return grouped
+        series = self.splits[1].name
+        if self.options.limit == 0:
+            named = grouped.nested()
+            return named.assign({series: self._label(named, named.values[series])})
+        return self._among(rows, like) if like else self._leading(rows, grouped.nested())
+
+    def _label(self, relation: Relation, value: Value, kept: Value | None = None) -> Value:
+        text = convert(value, STRING, relation.context).sql
         if kept:
-            text = f"IF({kept} OR {value} IS NULL, {text}, {quote(options.other_name)})"
-        return Value(f"coalesce({text}, {quote(options.null_name)})", STRING)
+            text = f"IF({kept.sql}, {text}, {quote(self.options.other_name)})"
+        return Value(f"coalesce({text}, {quote(self.options.null_name)})", STRING)
 
-    if options.limit == 0:
-        named = grouped.nested()
-        return named.assign({series: label(named.values[series], None)})
-    ranked, rank = _ranked(grouped.nested(), series, measures[0].name, options.from_bottom)
-    value, kept = ranked.values[series], f"{rank} <= {options.limit}"
-    if not options.use_other:
-        ranked = ranked.filtered(condition(f"{kept} OR {value} IS NULL", Binding.OR))
-        return ranked.assign({series: label(value, None)})
-    if all(measure.aggregate.additive for measure in measures):
-        parts = {measure.name: ranked.values[measure.name] for measure in measures}
+    def _leading(self, rows: Relation, groups: Relation) -> Relation:
+        row, series = (split.name for split in self.splits)
+        ranked, rank = _ranked(groups, series, self.measures[0].name, self.options.from_bottom)
+        value = ranked.values[series]
+        kept = condition(f"{rank} <= {self.options.limit} OR {value} IS NULL", Binding.OR)
+        leading = ranked.filtered(kept).assign({series: self._label(ranked, value)})
+        if not self.options.use_other:
+            return leading
+        if not all(measure.aggregate.additive for measure in self.measures):
+            # An average of averages would be wrong, so the lesser series are aggregated again.
+            return self._among(rows, leading)
+        parts = {measure.name: ranked.values[measure.name] for measure in self.measures}
         sums = {name: Value(f"sum({part.sql})", part.type) for name, part in parts.items()}
-        return ranked.grouped({row: ranked.values[row], series: label(value, kept)}, sums)
-    # An average of averages would be wrong, so the lesser series are aggregated again from rows.
-    raw = splits[1].value(rows)
-    among = f"{raw} IN (SELECT {value} FROM {ranked.source} WHERE {kept})"
-    rows, [name] = rows.needing(ranked).working(label(raw, among))
-    keys = {row: splits[0].value(rows), series: rows.values[name]}
-    return rows.grouped(keys, measure_values(rows, measures, splits))
+        keys = {row: ranked.values[row], series: self._label(ranked, value, kept)}
+        return ranked.grouped(keys, sums)
+
+    def _among(self, rows: Relation, chart: Relation) -> Relation:
+        row, series = self.splits
+        value, chart = series.value(rows), chart.nested()
+        names = f"SELECT {chart.values[series.name]} FROM {chart.source}"
+        text = convert(value, STRING, rows.context)
+        kept = condition(f"{value} IS NULL OR {text} IN ({names})", Binding.OR)
+        rows = rows.needing(chart)
+        if not self.options.use_other:
+            rows = rows.filtered(kept)
+        rows, [label] = rows.working(self._label(rows, value, kept))
+        keys = {row.name: row.value(rows), series.name: rows.values[label]}
+        return rows.grouped(keys, measure_values(rows, self.measures, self.splits))
 
 
 def _ranked(

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from opsql.translators.search.job import Job
 from opsql.translators.search.nodes import MistakeError
-from opsql.translators.search.times import read_time_modifier
+from opsql.translators.search.times import EPOCH, read_time_modifier
 from opsql.translators.slots import Slot
 
 Reader = Callable[[str, int], str | int | float | None]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _QUOTED = r""""[ -~]+"|'[ -~]+'"""
 _WORDS = re.compile(rf"(?=.*[a-z0-9])(?:\w[\w.-]*|{_QUOTED})", re.IGNORECASE | re.ASCII)
@@ -40,12 +39,12 @@ def time_reader(zone: str) -> Reader:
     def read(token: str, now_ns: int) -> int | None:
         if not _TIME.fullmatch(token):
             return None
-        now = _EPOCH + now_ns // 1000 * _MICROSECOND
+        now = EPOCH + now_ns // 1000 * _MICROSECOND
         try:
             moment = read_time_modifier(_bare(token), lambda: now, zone)
         except MistakeError:
             return None
-        return (moment - _EPOCH) // _MICROSECOND * 1000
+        return (moment - EPOCH) // _MICROSECOND * 1000
 
     return read
 

@@ -128,6 +128,7 @@ def open_table(job: Job, parts: tuple[str, ...], surroundings: Surroundings) -> 
         values=layout.values,
         shown=layout.shown,
         star=layout.shown,
+        search_fields=schema.default_fields,
         order=(Key(POSITION),) if POSITION in layout.values else (),
         time_name=layout.time_name,
         aliases=parts[-1:],

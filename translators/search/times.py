@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from fractions import Fraction
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,10 @@ from dateutil.relativedelta import relativedelta
 from opsql.errors import unknown_name
 from opsql.translators.search.conversions import read_moment, read_number
 from opsql.translators.search.nodes import MistakeError
-from opsql.translators.search.values import DOUBLE, TIMESTAMP, Binding, Value
+from opsql.translators.search.values import DOUBLE, INTEGER, TIMESTAMP, Binding, Value, literal
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
 
 _SPELLINGS = {
     "millisecond": "ms millis millisecond milliseconds",
@@ -28,7 +32,7 @@ _SPELLINGS = {
 _UNITS = {
     spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()
 }
-_FRACTIONS = {"cs": 10, "ds": 100}
+_FRACTIONS = {"us": Fraction(1, 1000), "cs": Fraction(10), "ds": Fraction(100)}
 _MILLISECONDS = {
     "millisecond": 1,
     "second": 1000,
@@ -39,7 +43,8 @@ _MILLISECONDS = {
 }
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _STEP = re.compile(r"([+-])(\d{0,12})([a-z]+)|@w([0-7])|@([a-z]+)")
-_SPAN = re.compile(r"(\d{0,12})\s*([A-Za-z]+)")
+_SPAN = re.compile(r"(\d{1,12}(?:\.\d{1,12})?)?\s*([A-Za-z]+)", re.ASCII)
+_LONGEST_SPAN = 1200 * 31 * _MILLISECONDS["day"]
 _SMALLER_FIELDS = ("microsecond", "second", "minute", "hour")
 
 
@@ -50,6 +55,19 @@ def _unit(spelling: str) -> str:
 
 
 @dataclass(frozen=True)
+class Period:
+    """Both ends are included, and either may be open."""
+
+    earliest: datetime | None = None
+    latest: datetime | None = None
+
+    def within(self, other: "Period") -> "Period":
+        starts = filter(None, (self.earliest, other.earliest))
+        ends = filter(None, (self.latest, other.latest))
+        return Period(max(starts, default=None), min(ends, default=None))
+
+
+@dataclass(frozen=True)
 class Span:
     count: int
     unit: str
@@ -57,12 +75,24 @@ class Span:
     @classmethod
     def read(cls, text: str) -> "Span":
         found = _SPAN.fullmatch(text)
-        if not found or int(found[1] or 1) == 0:
+        if not found or not (count := Fraction(found[1] or 1)):
             raise MistakeError(f"'{text}' is not a length of time such as 30s, 5m, 1h or 1d")
-        count, spelling = int(found[1] or 1), "mon" if found[2] == "M" else found[2].lower()
-        if spelling in _FRACTIONS:
-            return cls(count * _FRACTIONS[spelling], "millisecond")
-        return cls(count, _unit(spelling))
+        spelling = "mon" if found[2] == "M" else found[2].lower()
+        unit = "millisecond" if spelling in _FRACTIONS else _unit(spelling)
+        count *= _FRACTIONS.get(spelling, 1)
+        if count.denominator > 1 and unit in _MILLISECONDS:
+            count, unit = count * _MILLISECONDS[unit], "millisecond"
+        if count.denominator > 1:
+            raise MistakeError("a span is a whole number of milliseconds or of months")
+        span = cls(int(count), unit)
+        if span.longest > _LONGEST_SPAN:
+            raise MistakeError("a span may be at most 100 years")
+        return span
+
+    @property
+    def longest(self) -> int:
+        """In milliseconds."""
+        return self.milliseconds or self.count * _MONTHS[self.unit] * 31 * _MILLISECONDS["day"]
 
     @property
     def milliseconds(self) -> int | None:
@@ -113,6 +143,10 @@ class Span:
         if self.unit in ("day", "week"):
             return moment + step
         return (moment.astimezone(UTC) + step).astimezone(moment.tzinfo)
+
+
+def epoch_milliseconds(time: Value) -> Value:
+    return Value(f"date_diff('millisecond', {literal(EPOCH)}, {time.sql})", INTEGER)
 
 
 def read_time_modifier(text: str, now: Callable[[], datetime], zone: str) -> datetime:

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from opsql.translators.search.arguments import Arguments
+from opsql.translators.search.arguments import Arguments, text_of
+from opsql.translators.search.bins import Bins
 from opsql.translators.search.grouping import Split, read_measures, read_split
 from opsql.translators.search.nodes import Name
 from opsql.translators.search.registry import command
@@ -19,19 +20,22 @@ def chart(relation: Relation, arguments: Arguments) -> Relation:
             splits.append(read_split(relation, arguments))
     if len(splits) == 1 and arguments:
         splits.append(read_split(relation, arguments))
-    while splits and (width := arguments.option("span")):
-        # A span belongs to the field that it follows.
-        place = int(
-            len(splits) == 2 and splits[1].node is not None and splits[1].node.at < width.at
-        )
-        splits[place] = replace(splits[place], width=width)
-    return chart_series(relation, arguments, measures, list(map(_named_as_written, splits)))
+    # The options of `bin` belong to the field that they follow.
+    limits = [split.node.at if split.node else None for split in splits[1:]]
+    splits = [
+        _named_as_written(_binned(split, Bins.read(arguments, before)))
+        for split, before in zip(splits, [*limits, None], strict=False)
+    ]
+    return chart_series(relation, arguments, measures, splits)
+
+
+def _binned(split: Split, bins: Bins) -> Split:
+    if bins.span and not bins.aligntime and "log" not in text_of(bins.span).lower():
+        return replace(split, width=bins.span)
+    return replace(split, bucket=bins.of) if bins else split
 
 
 def _named_as_written(split: Split) -> Split:
-    unaliased = isinstance(split.node, Name) and split.node.text == split.name
-    return (
-        replace(split, name=split.node.written)
-        if isinstance(split.node, Name) and unaliased
-        else split
-    )
+    if isinstance(split.node, Name) and split.node.text == split.name:
+        return replace(split, name=split.node.written)
+    return split

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 from opsql.translators.search.arguments import Arguments
 from opsql.translators.search.grouping import (
+    check_names,
     measure_values,
     present,
     read_measures,
     read_splits,
     ready_for,
-    with_time_key,
+    summarised,
     without_null_times,
 )
-from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.registry import command
-from opsql.translators.search.relation import Relation, Summary
+from opsql.translators.search.relation import Relation
 
 
 @command("stats")
@@ -24,12 +24,14 @@ def stats(relation: Relation, arguments: Arguments) -> Relation:
         arguments.option(ignored)
     measures = read_measures(relation, arguments)
     splits = read_splits(relation, arguments)
-    relation = without_null_times(ready_for(relation, measures), splits)
-    keys = {split.name: split.value(relation) for split in splits}
-    values = measure_values(relation, measures, splits)
-    if shared := keys.keys() & values.keys():
-        raise MistakeError(f"two columns are named '{shared.pop()}'")
-    if not null_is_a_group:
-        relation = relation.filtered(*map(present, keys.values()))
-    grouped = with_time_key(relation.grouped(keys, values), splits)
-    return replace(grouped, shown=(*values, *keys), summary=Summary(tuple(keys), tuple(values)))
+    check_names(measures, splits)
+
+    def summarise(rows: Relation) -> Relation:
+        rows = without_null_times(ready_for(rows, measures), splits)
+        keys = {split.name: split.value(rows) for split in splits}
+        values = measure_values(rows, measures, splits)
+        if not null_is_a_group:
+            rows = rows.filtered(*map(present, keys.values()))
+        return replace(rows.grouped(keys, values), shown=(*values, *keys))
+
+    return summarised(summarise(relation), measures, splits, summarise)
