@@ -132,9 +132,9 @@ def _labelled(number: Value, width: float, least_decimals: int) -> Value:
     if isinstance(width, float):
         exact = Decimal(repr(width))
         decimals = min(18, max(1 - min(exact.adjusted(), 0), -int(exact.as_tuple().exponent)))
-    ends = (low.sql, f"{low.within(Binding.SUM)} + {literal(width)}")
+    ends = [low.sql, f"{low.within(Binding.SUM)} + {literal(width)}"]
     if decimals or low.type != INTEGER:
-        ends = tuple(f"TRY_CAST({end} AS DECIMAL(38, {decimals}))" for end in ends)
+        ends = [f"TRY_CAST({end} AS DECIMAL(38, {decimals}))" for end in ends]
     return _range(*(f"CAST({end} AS VARCHAR)" for end in ends))
 
 

@@ -98,7 +98,7 @@ class Clauses:
         self._on_table = on_table
         """The rows are a table's, and no command has run yet."""
 
-    def _default_fields(self) -> list[Value]:
+    def default_fields(self) -> list[Value]:
         relation = self.relation
         names = relation.search_fields if self._on_table else relation.leaves()
         return [field for name in names if (field := relation.values[name]).type in _TEXTUAL]
@@ -108,7 +108,7 @@ class Clauses:
         if term.written == "*":
             return certain(literal(True))
         if pattern := _regex(term):
-            fields = self._default_fields()
+            fields = self.default_fields()
             return some([_any_element(f, lambda text: regex_test(text, pattern)) for f in fields])
         if not term.quoted and _RANKING.search(term.text):
             reason = "rows are never ranked, so there is no fuzzy search or boost"
@@ -116,7 +116,7 @@ class Clauses:
         if self._on_table and not self.relation.steps:
             # SQL knows a table's default fields itself.
             return self._phrase(term, [])
-        fields = self._default_fields()
+        fields = self.default_fields()
         return self._phrase(term, fields) if fields else certain(literal(False))
 
     def _phrase(self, term: Term, fields: list[Value]) -> Test:

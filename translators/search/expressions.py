@@ -50,11 +50,10 @@ def find_field(relation: Relation, name: str) -> Value | None:
     return None
 
 
-def _find_outwards(relation: Relation | None, name: str) -> Value | None:
+def _find_outwards(relation: Relation, name: str) -> Value | None:
     """Only expressions see the fields of the searches around: `fields x` must be the inner x."""
-    return relation and (
-        find_field(relation, name) or _find_outwards(relation.surroundings.outer, name)
-    )
+    outer = relation.surroundings.outer
+    return find_field(relation, name) or (_find_outwards(outer, name) if outer else None)
 
 
 def missing_field(relation: Relation, name: nodes.Name) -> Value:

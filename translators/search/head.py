@@ -22,7 +22,7 @@ from opsql.translators.search.operators import compare
 from opsql.translators.search.relation import Relation, Surroundings
 from opsql.translators.search.select import Key
 from opsql.translators.search.tables import aliased, open_tables
-from opsql.translators.search.times import Period
+from opsql.translators.search.times import ALL_TIME, Period
 from opsql.translators.search.values import Value, literal
 
 SOURCE_KEYWORDS = ("source", "index")
@@ -61,7 +61,7 @@ def open_head(job: Job, pipeline: nodes.Pipeline, surroundings: Surroundings) ->
     else:
         raise MistakeError("name a table to search, as in: source=logs timeout", pipeline.at)
     if any(keyword_of(clause) in _BOUNDS for clause in clauses):
-        surroundings = replace(surroundings, period=Period())
+        surroundings = replace(surroundings, period=ALL_TIME)
     opened = [aliased(replace(table, surroundings=surroundings), alias) for table in tables]
     if surroundings.source and isinstance(surroundings.source.value, nodes.Pipeline):
         filtered = [search(opened[0], clauses, [], on_table=False)]

@@ -20,7 +20,7 @@ from opsql.translators.search.select import (
     select_list,
     with_steps,
 )
-from opsql.translators.search.times import Period, Span
+from opsql.translators.search.times import ALL_TIME, Period, Span
 from opsql.translators.search.values import (
     DOUBLE,
     INTEGER,
@@ -42,7 +42,7 @@ class Surroundings:
     """What a search takes from the one around it."""
 
     source: Clause | None = None
-    period: Period = Period()
+    period: Period = ALL_TIME
     outer: "Relation | None" = None
     """Supplies the fields that a correlated subsearch lacks."""
     shift: Span | None = None
@@ -90,7 +90,7 @@ class Relation:
     """Names that may qualify a field."""
     open_ended: bool = False
     """Some fields were found in the data, so one that is absent is null rather than a mistake."""
-    period: Period = Period()
+    period: Period = ALL_TIME
     """No event lies outside it."""
     summary: Summary | None = None
     surroundings: Surroundings = Surroundings()

@@ -5,12 +5,16 @@ from typing import Protocol
 
 from opsql.translators.search.context import SearchContext
 from opsql.translators.search.nodes import Node
+from opsql.translators.search.relation import Relation
 from opsql.translators.search.values import Value
 
 
 class Scope(Protocol):
     @property
     def context(self) -> SearchContext: ...
+
+    @property
+    def relation(self) -> Relation: ...
 
     def value(self, node: Node) -> Value: ...
 

@@ -67,6 +67,9 @@ class Period:
         return Period(max(starts, default=None), min(ends, default=None))
 
 
+ALL_TIME = Period()
+
+
 @dataclass(frozen=True)
 class Span:
     count: int

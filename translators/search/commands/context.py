@@ -6,10 +6,11 @@ from opsql.schema import POSITION
 from opsql.translators.search.arguments import Arguments, span_of
 from opsql.translators.search.expressions import field_value
 from opsql.translators.search.nodes import MistakeError, Name, Pipeline
+from opsql.translators.search.operators import among
 from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.select import Key
-from opsql.translators.search.times import EPOCH, MILLISECOND, Period, Span, epoch_milliseconds
+from opsql.translators.search.times import ALL_TIME, EPOCH, MILLISECOND, Span, epoch_milliseconds
 from opsql.translators.search.values import (
     BOOLEAN,
     INTEGER,
@@ -48,7 +49,7 @@ def context(relation: Relation, arguments: Arguments) -> Relation:
 
 def _flagged(relation: Relation) -> tuple[Relation, Value]:
     """All the table's rows, and the test that a row is one of the matches."""
-    unbounded = replace(relation.surroundings, period=Period())
+    unbounded = replace(relation.surroundings, period=ALL_TIME)
     table = relation.job.run(Pipeline(0, None, []), unbounded)
     if table.steps or not relation.events:
         raise MistakeError("context needs the events of one table")
@@ -78,9 +79,7 @@ def _near(matches: Relation, keys: list[Value], window: int) -> list[Value]:
     tests = [any_of(_between(matches.time, *span) for span in _widened(spans, window + 1))]
     for name, key in streams.items():
         if rows and None not in (found := {row[name] for row in rows}):
-            tests.append(
-                condition(f"{key} IN ({', '.join(literal(v).sql for v in sorted(found))})")
-            )
+            tests.append(among([key, *map(literal, sorted(found))], matches.context))
     return tests
 
 

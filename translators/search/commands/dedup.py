@@ -19,7 +19,7 @@ def dedup(relation: Relation, arguments: Arguments) -> Relation:
     relation = relation.plain()
     if not keep_empty:
         relation = relation.filtered(*map(present, keys(relation)))
-    run = []
+    run: list[str] = []
     if arguments.flag("consecutive", False):
         relation = relation.numbered()
         # Within a run, a row's number among all rows and among its like grow together.

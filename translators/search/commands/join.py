@@ -38,7 +38,7 @@ def join(relation: Relation, arguments: Arguments) -> Relation:
     *keys, other = given
     alias = arguments.alias()
     left = aliased(relation, left_alias)
-    right = aliased(aliased(dataset(relation, other), alias and alias.text), right_alias)
+    right = aliased(aliased(dataset(relation, other), alias.text if alias else None), right_alias)
     match keys:
         case [Operation(operator="on", operands=[criteria])]:
             if not (names := _bare_fields(criteria)):
