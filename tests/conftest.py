@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.services_fixtures"]
+pytest_plugins = ["tests.support.services_fixtures", "tests.support.services_trino"]
 
 # The same examples on every run, and no failure from a busy machine.
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)

@@ -9,8 +9,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import urllib3
 
@@ -36,6 +37,13 @@ def install(name, *packages):
             subprocess.run([*create, *channel, *packages], check=True)
             finished.touch()
     return prefix
+
+
+def given_or_started(variable, start):
+    url = os.environ.get(variable)
+    if url and urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"):
+        raise RuntimeError(f"{variable} must name a server on loopback")
+    return nullcontext(url) if url else start()
 
 
 def free_ports(count):

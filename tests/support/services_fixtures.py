@@ -4,16 +4,13 @@ OPSQL_TEST_OPENSEARCH and OPSQL_TEST_CLICKHOUSE may each hold the URL of a serve
 on loopback. Tests replace the indices and tables that they name, so never name one in real use.
 """
 
-import os
-from contextlib import nullcontext
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import orjson
 import pytest
 import urllib3
 
-from tests.support.services import clickhouse_server, opensearch_server
+from tests.support.services import clickhouse_server, given_or_started, opensearch_server
 
 
 @dataclass
@@ -78,20 +75,13 @@ class ClickHouse:
             self.execute(f"INSERT INTO {table} {lenient} FORMAT JSONEachRow\n{lines}")
 
 
-def _server(variable, start):
-    url = os.environ.get(variable)
-    if url and urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"):
-        raise RuntimeError(f"{variable} must name a server on loopback")
-    return nullcontext(url) if url else start()
-
-
 @pytest.fixture(scope="session")
 def opensearch():
-    with _server("OPSQL_TEST_OPENSEARCH", opensearch_server) as url:
+    with given_or_started("OPSQL_TEST_OPENSEARCH", opensearch_server) as url:
         yield OpenSearch(url)
 
 
 @pytest.fixture(scope="session")
 def clickhouse():
-    with _server("OPSQL_TEST_CLICKHOUSE", clickhouse_server) as url:
+    with given_or_started("OPSQL_TEST_CLICKHOUSE", clickhouse_server) as url:
         yield ClickHouse(url)
