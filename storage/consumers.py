@@ -72,9 +72,7 @@ class Consumer:
     def commit(self) -> None:
         """Durably note all that `poll` has given."""
         metadata = self._site.metadata
-        while (manifest := self._store.table(self._table).manifest()) and (
-            manifest.id == self._table_id
-        ):
+        while manifest := self._store.table(self._table).manifest_of(self._table_id):
             record = metadata.get(self._key)
             old = dict(orjson.loads(record.value)) if record else {}
             new = old | self._positions

@@ -18,6 +18,10 @@ class File:
     def size(self) -> int:
         return os.lseek(self._descriptor, 0, os.SEEK_END)
 
+    def is_in_place(self) -> bool:
+        """Whether its path still leads to it."""
+        return self.path.exists() and os.path.samestat(self.path.stat(), os.fstat(self._descriptor))
+
     def read(self, offset: int, length: int) -> bytes:
         return os.pread(self._descriptor, length, offset)
 

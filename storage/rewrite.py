@@ -84,8 +84,8 @@ class Rewrite:
         self._segments.append(part)
 
     def _manifest(self) -> Manifest:
-        manifest = self._table.manifest()
-        if manifest is None or manifest.id != self._table_id:
+        manifest = self._table.manifest_of(self._table_id)
+        if manifest is None:
             raise OvertakenError(f"table '{self._table.name}' was dropped")
         return manifest
 

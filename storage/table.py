@@ -37,6 +37,11 @@ class Table:
             self._tidy()
             return self._manifest
 
+    def manifest_of(self, table_id: str) -> Manifest | None:
+        """None once that table is dropped, even if a new one has its name."""
+        manifest = self.manifest()
+        return manifest if manifest and manifest.id == table_id else None
+
     def look(self) -> Snapshot | None:
         """What is confirmed now. After a power cut that may be too little: see `recovery`."""
         locks = self.site.locks

@@ -13,7 +13,6 @@ from opsql.storage.locks import ALL_GENERATIONS
 from opsql.storage.manifest import DROPPED_PREFIX, Manifest, Part, State
 from opsql.storage.planning import Effort
 from opsql.storage.rewrite import OvertakenError, Rewrite
-from opsql.storage.segments import SEGMENT_SUFFIXES
 from opsql.storage.site import Site
 from opsql.storage.snapshot import View
 from opsql.storage.table import Table
@@ -84,7 +83,7 @@ def collect(table: Table, *, wait_seconds: float = 0, force: bool = False) -> No
     if dead:
         with suppress(FileNotFoundError):
             site.disk.sync(site.table_folder(table_id))
-        while (manifest := table.manifest()) and manifest.id == table_id:
+        while manifest := table.manifest_of(table_id):
             if table.manifests.swap(manifest, forget=dead):
                 break
 
@@ -189,10 +188,9 @@ def _rewriting(table: Table, view: View) -> Iterator[Rewrite]:
     except BaseException as error:
         with suppress(OSError, OperationalError):
             collect(table)
-        manifest = (
-            table.manifest() if isinstance(error, OSError | OperationalError) else view.manifest
-        )
-        if manifest is None or manifest.id != view.manifest.id:
+        if isinstance(error, OSError | OperationalError) and not table.manifest_of(
+            view.manifest.id
+        ):
             raise OvertakenError(f"table '{table.name}' was dropped") from error
         raise
 
@@ -201,5 +199,6 @@ def _remove_files(site: Site, table_id: str, part: Part) -> None:
     if part.placement:
         site.quorum(table_id, part).delete()
         return
-    for suffix in SEGMENT_SUFFIXES:
-        site.disk.remove(site.stem(table_id, part).with_suffix(suffix))
+    # The pattern also finds the draft of an index whose rebuild was cut short.
+    for path in sorted(site.table_folder(table_id).glob(f"{part.number}.*")):
+        site.disk.remove(path)

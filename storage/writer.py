@@ -243,10 +243,10 @@ class Writer:
             part = replace(draft, state=State.OPEN)
         except OSError:
             # If the table was dropped, its folder went with it.
-            if (now := table.manifest()) and now.id == manifest.id:
+            if table.manifest_of(manifest.id):
                 raise
         finally:
-            while (now := table.manifest()) and now.id == manifest.id:
+            while now := table.manifest_of(manifest.id):
                 usable = part is not draft and now.epoch == manifest.epoch
                 put = [part] if usable else now.tombstones([draft])
                 if table.manifests.swap(now, put, partitions=max(now.partitions, partition + 1)):
@@ -268,6 +268,8 @@ class Writer:
             rejected = False
             with suppress(OSError, OperationalError):
                 rejected = self._close(ledger)
+                if not self._table.manifest_of(ledger.table_id):
+                    return False
             if rejected:
                 raise
             raise self._unknown(error) from error
@@ -285,10 +287,10 @@ class Writer:
         """Let recovery decide whether the entries count."""
         try:
             recovery.recover(self._table, ledger.table_id, [ledger.part])
-            manifest = self._table.manifest()
+            manifest = self._table.manifest_of(ledger.table_id)
         except (OSError, OperationalError) as error:
             raise self._unknown(error) from error
-        if manifest is None or manifest.id != ledger.table_id:
+        if manifest is None:
             return False
         end = manifest.recovered.get(str(ledger.part.number))
         if end is None or entries[0].number <= end < entries[-1].number:

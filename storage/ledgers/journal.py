@@ -76,6 +76,8 @@ class Journal:
         # We write and then look for a fence; recovery fences and then looks for writes. At least
         # one sees the other, with no lock for a paused process to hold.
         self._refuse_if_fenced()
+        if not self._file.is_in_place():
+            raise CorruptionError(f"{self._file.path} is missing")
         self._write_mark(_Mark(end, entries[-1].number, self._mark.confirmed))
 
     def rewrite(self, entries: Sequence[Entry]) -> None:

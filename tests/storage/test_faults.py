@@ -283,6 +283,47 @@ def test_false_denial(machine):
             action()
 
 
+def test_forgotten_fence(machine):
+    """The file is lost under a living writer, which could go on writing to it unseen."""
+    process = started(machine, 1)
+    (ledger,) = machine.files()
+    ledger.unlink()
+    with pytest.raises(CorruptionError, match=f"{ledger.name} is missing"):
+        send(process, 1)
+
+
+def test_an_append_that_meets_a_drop_goes_to_the_new_table(machine):
+    process = started(machine, 1)
+    process.at("write", lambda: machine.start().store.drop_table("logs"))
+    assert process.store.append("logs", events([7])) == range(1)
+    assert numbers(machine.start().store) == [7]
+
+
+def test_hung_node(machine):
+    """A disk that does not answer recovery has not denied the entry."""
+    started(machine, 2)
+    machine.cut_power(keep=0)
+    process = machine.start()
+    process.at("sync", disk_broken)
+    with pytest.raises(OperationalError, match="Input/output error"):
+        numbers(process.store)
+    assert numbers(process.store) == list(range(2 * BATCH))
+
+
+@pytest.mark.parametrize("step", ["swap", "swapped"])
+def test_zero_offset_stuck_client_and_lost_cas_reply(tmp_path, step):
+    """Each swap in turn times out, before or after it lands. The same client goes on."""
+    for skip in range(12):
+        machine, acknowledged = Machine(tmp_path / str(skip)), []
+        process = machine.start()
+        process.at(step, lambda: OperationalError("timed out"), skip=skip)
+        with pytest.raises(OperationalError, match="timed out"):
+            workload(process, acknowledged)
+        workload(process, acknowledged)
+        assert acknowledged == [range(3), range(3, 6), range(6, 9)]
+        check(machine, 3)
+
+
 def test_an_operator_can_give_up_a_lost_ledger_and_keep_the_rest(machine):
     first, second = machine.start(), machine.start()
     for n in range(4):

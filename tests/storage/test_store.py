@@ -1,7 +1,8 @@
+import resource
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pyarrow as pa
 import pytest
@@ -168,6 +169,41 @@ def test_a_closed_store_says_so(store):
     store.close()
     with pytest.raises(InterfaceError, match="closed"):
         store.append("logs", events([0]))
+
+
+def test_same_address_new_disk(store, folder, open_store):
+    store.append("logs", events([0]))
+    folder.rename(folder.with_name("old"))
+    new = open_store()
+    new.append("logs", events([1]))
+    for _ in range(2):
+        with pytest.raises(OperationalError):
+            store.append("logs", events([2]))
+    assert numbers(new) == [1]
+
+
+@contextmanager
+def files_up_to(size):
+    """The kernel cuts a write short at this size, as it does on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_real_short_writes_to_a_ledger_and_a_segment_lose_nothing(open_store, folder):
+    store, large = open_store(background=False), events(range(1, 30_000))
+    store.append("logs", events([0]))
+    store.seal("logs")
+    with files_up_to(50_000), pytest.raises(OperationalError, match=r"cannot append.*too large"):
+        store.append("logs", large)
+    store.append("logs", large)
+    with files_up_to(50_000), pytest.raises(OperationalError, match=r"cannot seal.*too large"):
+        store.seal("logs")
+    assert len(list(folder.glob("tables/*/*.parquet"))) == 1
+    assert numbers(open_store()) == list(range(30_000))
 
 
 def edit_metadata(folder, statement):

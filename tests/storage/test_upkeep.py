@@ -169,6 +169,8 @@ def test_delete_removes_every_file_that_held_the_rows(open_store, folder):
     store.append("logs", events([0, 1], key=["hunter2secret", "fine"]))
     store.seal("logs")
     other.append("logs", events([2, 3], key=["fine", "hunter2secret"]))
+    (index,) = folder.glob("tables/*/*.index")
+    index.with_suffix(".index.draft").write_bytes(b"hunter2secret")
     old_files = set(folder.glob("tables/*/*"))
     assert any(b"hunter2secret" in path.read_bytes() for path in old_files)
     with other.snapshot("logs"):
