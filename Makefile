@@ -18,7 +18,7 @@ install: .venv/synced
 
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
-		--custom-compile-command 'make lock' --extra chdb --extra codecs --group dev \
+		--custom-compile-command 'make lock' --extra chdb --extra codecs --extra kafka --extra pulsar --group dev \
 		--output-file requirements.lock pyproject.toml
 
 lint: install
