@@ -20,7 +20,10 @@ class Support(Enum):
 
 @dataclass(frozen=True)
 class TimeBucket:
-    """A timestamp rounded down to `origin_ns` plus a multiple of `width_ns`."""
+    """A timestamp rounded down to `origin_ns` plus a multiple of `width_ns`.
+
+    Both are whole numbers of the field's unit.
+    """
 
     field: str
     width_ns: int
@@ -43,6 +46,11 @@ class Grouping:
     keys: tuple[str | TimeBucket, ...]
     aggregates: tuple[Aggregate, ...]
 
+    @property
+    def fields(self) -> list[str]:
+        keys = [key if isinstance(key, str) else key.field for key in self.keys]
+        return list(dict.fromkeys(keys + [a.field for a in self.aggregates if a.field]))
+
 
 @dataclass(frozen=True)
 class SortKey:
@@ -63,6 +71,19 @@ class Scan:
     """Comes only with a limit."""
     limit: int | None = None
     """The source returns just the first rows by `order`, in that order."""
+
+    def outline(self) -> list[str]:
+        """What is asked for besides the filters, for a source that has no language of its own."""
+        if self.grouping is not None:
+            keys = [
+                key if isinstance(key, str) else f"{key.field} in {key.width_ns / 1e9:g} s buckets"
+                for key in self.grouping.keys
+            ]
+            wanted = [f"{a.function}({a.field or '*'})" for a in self.grouping.aggregates]
+            return [" by ".join(filter(None, [", ".join(wanted) or "group", ", ".join(keys)]))]
+        order = ", ".join(key.field + " descending" * key.descending for key in self.order)
+        first = f"first {self.limit:,}{order and ' by '}{order}" if self.limit is not None else None
+        return [f"read {', '.join(self.columns) or 'no columns'}", *filter(None, [first])]
 
     def result_schema(self, table: TableSchema) -> pa.Schema:
         """The columns that `Table.read` yields. With none, batches still have their lengths."""

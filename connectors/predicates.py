@@ -75,7 +75,8 @@ class Not:
     operand: "Predicate"
 
 
-Predicate = In | Compare | Exists | Like | Regex | Match | And | Or | Not
+Leaf = In | Compare | Exists | Like | Regex | Match
+Predicate = Leaf | And | Or | Not
 
 
 def fields_of(predicate: Predicate) -> set[str]:
@@ -88,3 +89,22 @@ def fields_of(predicate: Predicate) -> set[str]:
             return set(fields)
         case _:
             return {predicate.field}
+
+
+def spelled(predicate: Predicate) -> str:
+    """For people to read in a plan."""
+    match predicate:
+        case And(operands) | Or(operands):
+            return f"({f' {type(predicate).__name__.lower()} '.join(map(spelled, operands))})"
+        case Not(operand):
+            return f"not {spelled(operand)}"
+        case In(field, values):
+            return f"{field} in ({', '.join(map(repr, values))})"
+        case Compare(field, operator, value):
+            return f"{field} {operator} {value!r}"
+        case Exists(field):
+            return f"{field} exists"
+        case Like(field, pattern) | Regex(field, pattern):
+            return f"{field} {type(predicate).__name__.lower()} {pattern!r}"
+        case Match(fields, phrase):
+            return f"{phrase.text!r} in the words of {', '.join(fields)}"

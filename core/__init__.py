@@ -31,11 +31,13 @@ __all__ = [
 
 apilevel = "2.0"
 paramstyle = "qmark"
-threadsafety = 1
+threadsafety = 2
 
 # Loaded on first use, so that `opsql --help` does not pay for Arrow, DuckDB or polars.
+_DRIVER_NAMES = """connect Connection Cursor STRING BINARY NUMBER DATETIME ROWID Binary
+    Date Time Timestamp DateFromTicks TimeFromTicks TimestampFromTicks"""
 _LAZY_NAMES = {
-    "connect": "opsql.interfaces.dbapi",
+    **dict.fromkeys(_DRIVER_NAMES.split(), "opsql.interfaces.dbapi"),
     "Pipeline": "opsql.engine.pipeline",
 }
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 # Spelled out, because regex engines disagree on the edges of the Han and kana scripts.
 UNSPACED_RANGES = (
@@ -29,10 +30,21 @@ _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _QUERY_CHARACTER = re.compile(r"\\[*?\\]|.", re.DOTALL)
 
-# These suit both RE2 and Rust's regex crate.
-_LETTER = rf"(?:[^\PL{_UNSPACED}]|[^\PN{_UNSPACED}])"
-_SEPARATOR = rf"[^\pL\pN{_UNSPACED}]"
-_EDGE = rf"[^\pL\pN]|[{_UNSPACED}]"
+
+class _Classes(NamedTuple):
+    """Character classes that suit both RE2 and Rust's regex crate."""
+
+    letter: str
+    separator: str
+    edge: str
+
+
+_UNICODE = _Classes(
+    letter=rf"(?:[^\PL{_UNSPACED}]|[^\PN{_UNSPACED}])",
+    separator=rf"[^\pL\pN{_UNSPACED}]",
+    edge=rf"[^\pL\pN]|[{_UNSPACED}]",
+)
+_ASCII = _Classes(letter="[[:alnum:]]", separator="[^[:alnum:]]", edge="[^[:alnum:]]")
 
 
 def fold_character(char: str) -> str:
@@ -68,11 +80,11 @@ def _role(piece: str) -> _Role:
     return _Role.TERM if piece.isalnum() or piece in ("*", "?") else _Role.SEPARATOR
 
 
-def term_regex(term: str) -> str:
+def term_regex(term: str, letter: str = _UNICODE.letter) -> str:
     """An unanchored regex for the characters of one token that a term matches."""
     if not term.strip("*"):
-        return f"{_LETTER}+"
-    wildcards = {"*": f"{_LETTER}*", "?": _LETTER}
+        return f"{letter}+"
+    wildcards = {"*": f"{letter}*", "?": letter}
     return "".join(wildcards.get(part, f"(?i:{part})") for part in re.findall(r"[*?]|[^*?]+", term))
 
 
@@ -89,6 +101,8 @@ class Phrase:
     @cached_property
     def terms(self) -> tuple[str, ...]:
         """One folded term for each token to match, wildcards kept. Empty for a substring test."""
+        if self.text.isascii() and self.text.isalnum():
+            return (self.text.lower(),)
         pieces = _QUERY_CHARACTER.findall(self.text)
         if not any(_TOKEN.match(piece) for piece in pieces):
             return ()
@@ -108,15 +122,24 @@ class Phrase:
     @cached_property
     def regex(self) -> str:
         """A regex that is found in exactly the values that hold the phrase."""
+        return self._regex(_UNICODE)
+
+    @cached_property
+    def ascii_regex(self) -> str:
+        """The same for values that are all ASCII, and far quicker to compile."""
+        return self._regex(_ASCII)
+
+    def _regex(self, classes: _Classes) -> str:
+        letter, separator, edge = classes
         if not self.terms:
             wildcards = {"*": "(?s:.*)", "?": "(?s:.)"}
             pieces = _QUERY_CHARACTER.findall(self.text)
             return "".join(wildcards.get(piece, rf"\x{{{ord(piece[-1]):x}}}") for piece in pieces)
-        parts = [] if is_unspaced(self.terms[0]) else [f"(?:^|{_EDGE})"]
+        parts = [] if is_unspaced(self.terms[0]) else [f"(?:^|{edge})"]
         for term, following in zip(self.terms, self.terms[1:], strict=False):
             may_touch = is_unspaced(term) or is_unspaced(following)
-            parts += [term_regex(term), _SEPARATOR + ("*" if may_touch else "+")]
-        parts.append(term_regex(self.terms[-1]))
+            parts += [term_regex(term, letter), separator + ("*" if may_touch else "+")]
+        parts.append(term_regex(self.terms[-1], letter))
         if not is_unspaced(self.terms[-1]):
-            parts.append(f"(?:$|{_EDGE})")
+            parts.append(f"(?:$|{edge})")
         return "".join(parts)

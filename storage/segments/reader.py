@@ -93,6 +93,25 @@ class SegmentReader:
         codes = self.cache.get(("codes", name), lambda: self._read_codes(name))
         return codes[rows.start : rows.stop] if isinstance(rows, range) else codes[rows]
 
+    def rolled_up(self, name: str, cuts: Integers) -> Integers | None:
+        """Rows of each code between each two cuts, if the index can tell that cheaply."""
+        if cuts.tolist() == [0, self.summary.rows]:
+            return self.distinct(name)[1][np.newaxis]
+        timeline = self.timeline
+        before = timeline.counts_before(self.columns[name].key)
+        minutes = timeline.starts.searchsorted(cuts, "right") - 1
+        inside = np.flatnonzero(timeline.starts[minutes] != cuts).tolist()
+        if before is None or len(inside) > 2:
+            return None
+        totals = before[minutes]
+        for place in inside:
+            codes = self.codes(name, range(timeline.starts[minutes[place]], cuts[place]))
+            totals[place] += np.bincount(codes, minlength=totals.shape[1])
+        return np.diff(totals, axis=0)
+
+    def holds(self, name: str) -> bool:
+        return self._stored_name(name) is not None
+
     def read(self, names: Sequence[str], rows: Rows) -> list[pa.Array]:
         """Values in the segment's own types. A field that it lacks is all null."""
         stored = [self._stored_name(name) for name in names]

@@ -47,8 +47,13 @@ class Timeline:
         inside = remainder > 0 and place < len(self.minutes) and self.minutes[place] == minute
         return range(self.starts[place], self.starts[place + int(inside)])
 
-    def rollup(self, name: str) -> Integers | None:
-        """Rows by minute and code, for a field that has few values."""
+    def counts_before(self, name: str) -> Integers | None:
+        """Rows of each code before each of `starts`, for a field that has few values."""
+
+        def add_up() -> Integers:
+            counts = self._file.array(f"{name}/rollup").reshape(len(self.minutes), -1)
+            return np.pad(counts.cumsum(axis=0, dtype=np.int64), ((1, 0), (0, 0)))
+
         if f"{name}/rollup" not in self._file:
             return None
-        return self._file.array(f"{name}/rollup").reshape(len(self.minutes), -1)
+        return self._file.cache.get((name, "counts before"), add_up)
