@@ -25,7 +25,7 @@ class Column:
 class Constant:
     value: Any
     """None, bool, int, float, Decimal, str, bytes or date. A timestamp is epoch nanoseconds,
-    and an interval is milliseconds or months."""
+    a time is microseconds since midnight, and an interval is milliseconds or months."""
     type: Type
 
 
@@ -43,8 +43,8 @@ class Call:
     name: str
     arguments: tuple["Expression", ...]
     type: Type
-    sql: str = field(compare=False, repr=False)
-    """DuckDB's SQL, with `{0}` and so on for the arguments."""
+    sql: str = field(repr=False)
+    """DuckDB's SQL, with `$0` and so on for the arguments."""
 
 
 @dataclass(frozen=True, slots=True)

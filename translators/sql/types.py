@@ -1,7 +1,7 @@
 """Trino's types, and the Arrow type that carries each in and out of a query."""
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -10,11 +10,10 @@ from opsql.errors import NotSupportedError
 MAX_DECIMAL_DIGITS = 38
 
 
-@dataclass(frozen=True, slots=True)
-class Type:
+class Type(NamedTuple):
     name: str
     precision: int = 0
-    """The digits of a decimal, or those of a timestamp's fraction of a second."""
+    """The digits of a decimal, or those of a time's fraction of a second."""
     scale: int = 0
     zone: str = ""
     """Trino keeps a zone in each value. Here it is known before the query runs."""
@@ -26,8 +25,9 @@ class Type:
     def __str__(self) -> str:
         if self.name == "decimal":
             return f"decimal({self.precision},{self.scale})"
-        if self.is_timestamp:
-            return f"timestamp({self.precision})" + (" with time zone" if self.zone else "")
+        if self.is_timestamp or self.name == "time":
+            zone = " with time zone" if self.zone else ""
+            return f"{self.name.removesuffix('tz')}({self.precision}){zone}"
         if self.labels:
             pairs = zip(self.labels, self.members, strict=True)
             return f"row({', '.join(f'{label} {member}' for label, member in pairs)})"
@@ -87,6 +87,10 @@ def timestamp(precision: int, zone: str = "") -> Type:
     return Type("timestamptz" if zone else "timestamp", precision, zone=zone)
 
 
+def time(precision: int) -> Type:
+    return Type("time", precision)
+
+
 def array(element: Type) -> Type:
     return Type("array", members=(element,))
 
@@ -131,6 +135,8 @@ def from_arrow(arrow: pa.DataType, zone: str = "UTC") -> Type:
         return _FROM_ARROW[arrow]
     if pa.types.is_timestamp(arrow):
         return timestamp(_UNIT_DIGITS[arrow.unit], zone if arrow.tz else "")
+    if pa.types.is_time(arrow) and arrow.unit != "ns":
+        return time(_UNIT_DIGITS[arrow.unit])
     if pa.types.is_decimal(arrow) and arrow.precision <= MAX_DECIMAL_DIGITS:
         return decimal(arrow.precision, arrow.scale)
     if pa.types.is_map(arrow):
@@ -151,6 +157,8 @@ def to_arrow(of: Type) -> pa.DataType:
     if of.is_timestamp:
         return pa.timestamp("ns" if of.precision > 6 else "us", of.zone or None)
     match of.name:
+        case "time":
+            return pa.time64("us")
         case "decimal":
             return pa.decimal128(of.precision, of.scale)
         case "array":

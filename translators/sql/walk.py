@@ -42,7 +42,9 @@ def columns_in(expressions: Iterable[p.Expression]) -> set[p.Column]:
             elif type(part) is p.Lambda:
                 local.update(part.parameters)
             elif type(part) is p.Subquery:
-                used |= outer_columns(part.plan)
+                used |= outer_columns(part.plan) | set(part.columns).difference(
+                    columns_of(part.plan)
+                )
     return used - local
 
 
@@ -90,6 +92,16 @@ def inputs_of(plan: p.Plan) -> tuple[p.Plan, ...]:
         case p.SetOperation():
             return tuple(source for source, _ in plan.branches)
     return (plan.input,)
+
+
+def is_ordered(plan: p.Plan) -> bool:
+    """Whether a `Sort` decides the order of its rows."""
+    match plan:
+        case p.Filter() | p.Compute() | p.Limit():
+            return is_ordered(plan.input)
+        case p.Join(right=p.Unnest(), condition=None):
+            return is_ordered(plan.left)
+    return isinstance(plan, p.Sort)
 
 
 def columns_of(plan: p.Plan) -> tuple[p.Column, ...]:
@@ -191,7 +203,11 @@ def map_subqueries(plan: p.Plan, change: Callable[[p.Subquery], p.Plan]) -> p.Pl
 
 def map_inputs(plan: p.Plan, change: Callable[[p.Plan], p.Plan]) -> p.Plan:
     """One operator with each input changed, and the plan of each of its subqueries too."""
-    plan = map_subqueries(plan, lambda subquery: change(subquery.plan))
+    return map_sources(map_subqueries(plan, lambda subquery: change(subquery.plan)), change)
+
+
+def map_sources(plan: p.Plan, change: Callable[[p.Plan], p.Plan]) -> p.Plan:
+    """One operator with each of `inputs_of` changed."""
     match plan:
         case p.Scan() | p.Stream() | p.Values() | p.Unnest():
             return plan
