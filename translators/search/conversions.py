@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import datetime
 from functools import reduce
 from zoneinfo import ZoneInfo
 
@@ -26,22 +26,28 @@ from opsql.translators.search.values import (
     array_of,
     literal,
     null_of,
+    quote,
 )
 
 NUMBER_PATTERN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?")
 
+# Trino would keep an offset that the text shows, and give the hour at that offset.
+_TIMESTAMP_OF_TEXT = (
+    f"at_timezone(coalesce(TRY_CAST({{0}} AS {TIMESTAMP.sql}), "
+    "TRY(from_iso8601_timestamp_nanos({0}))), {zone})"
+)
 _TEMPLATES = {
     (INTEGER, DOUBLE): "CAST({} AS DOUBLE)",
-    (DOUBLE, INTEGER): "CAST(truncate({}) AS BIGINT)",
+    (DOUBLE, INTEGER): "TRY_CAST(truncate({}) AS BIGINT)",
     (STRING, DOUBLE): "TRY_CAST({} AS DOUBLE)",
-    (STRING, INTEGER): "TRY_CAST({} AS BIGINT)",
-    (STRING, BOOLEAN): "TRY_CAST({} AS BOOLEAN)",
-    (STRING, TIMESTAMP): (
-        f"coalesce(TRY_CAST({{0}} AS {TIMESTAMP.sql}), TRY(from_iso8601_timestamp_nanos({{0}})))"
+    (STRING, INTEGER): (
+        "coalesce(TRY_CAST({0} AS BIGINT), TRY_CAST(truncate(TRY_CAST({0} AS DOUBLE)) AS BIGINT))"
     ),
-    (STRING, DATE): "TRY_CAST(substr({}, 1, 10) AS DATE)",
-    (STRING, TIME): r"TRY_CAST(regexp_extract({}, '\d\d:\d\d(?::\d\d(?:\.\d+)?)?') AS TIME(6))",
+    (STRING, BOOLEAN): "TRY_CAST({} AS BOOLEAN)",
+    (STRING, TIMESTAMP): _TIMESTAMP_OF_TEXT,
+    (STRING, DATE): f"CAST({_TIMESTAMP_OF_TEXT} AS DATE)",
+    (STRING, TIME): f"coalesce(TRY_CAST({{0}} AS TIME(6)), CAST({_TIMESTAMP_OF_TEXT} AS TIME(6)))",
     (INTEGER, STRING): "CAST({} AS VARCHAR)",
     # A double casts to 1.5E0, whereas JSON writes it as people do.
     (DOUBLE, STRING): "json_format(CAST({} AS JSON))",
@@ -50,6 +56,7 @@ _TEMPLATES = {
     (TIME, STRING): r"regexp_replace(CAST(CAST({} AS TIME(6)) AS VARCHAR), '\.?0*$')",
     (TIMESTAMP, STRING): r"regexp_replace(date_format({}, '%Y-%m-%d %H:%i:%s.%f'), '\.?0*$')",
     (DATE, TIMESTAMP): f"CAST({{}} AS {TIMESTAMP.sql})",
+    (DATE, TIME): "CAST(CAST({} AS TIMESTAMP) AS TIME(6))",
     (TIMESTAMP, DATE): "CAST({} AS DATE)",
     (TIMESTAMP, TIME): "CAST({} AS TIME(6))",
 }
@@ -82,6 +89,8 @@ def convert(value: Value, wanted: Type, context: SearchContext) -> Value:
         return _time_constant(value.constant, wanted, context)
     if (value.type, wanted) == (INTEGER, DOUBLE) and value.constant is not None:
         return literal(float(value.constant))
+    if (value.type, wanted) == (INTEGER, STRING) and value.constant is not None:
+        return literal(str(value.constant))
     if (value.type, wanted) == (TIME, TIMESTAMP) or (value.type, wanted) == (TIME, DATE):
         today = context.now().astimezone(ZoneInfo(context.zone)).date()
         text = Value(f"concat('{today} ', CAST({value.sql} AS VARCHAR))", STRING)
@@ -90,8 +99,15 @@ def convert(value: Value, wanted: Type, context: SearchContext) -> Value:
         element = convert(Value("_each", value.type.element), wanted.element, context)
         return Value(f"transform({value.sql}, _each -> {element.sql})", wanted)
     if template := _TEMPLATES.get((value.type, wanted)):
-        return Value(template.format(value.sql), wanted)
+        return Value(template.format(local(value, context).sql, zone=quote(context.zone)), wanted)
     raise MistakeError(f"expected {described(wanted)}, not {described(value.type)}")
+
+
+def local(value: Value, context: SearchContext) -> Value:
+    """A timestamp as clocks in the query's zone show it. Only constants are written in UTC."""
+    if value.type != TIMESTAMP or value.constant is None or context.zone == "UTC":
+        return value
+    return Value(f"at_timezone({value.sql}, {quote(context.zone)})", TIMESTAMP)
 
 
 def _time_constant(text: str, wanted: Type, context: SearchContext) -> Value:
@@ -99,7 +115,8 @@ def _time_constant(text: str, wanted: Type, context: SearchContext) -> Value:
         return convert(literal(moment.time()), wanted, context)
     if (moment := read_moment(text, context.zone)) is None:
         raise MistakeError(f"'{text}' is not {described(wanted)}")
-    parts: dict[Type, datetime | time | object] = {DATE: moment.date(), TIME: moment.time()}
+    clock = moment.astimezone(ZoneInfo(context.zone))
+    parts: dict[Type, object] = {DATE: clock.date(), TIME: clock.time()}
     return literal(parts.get(wanted, moment))
 
 

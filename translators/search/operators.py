@@ -1,12 +1,13 @@
 """Arithmetic, comparison and logic, with PPL's meaning."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
 from opsql.translators.search import regexes
 from opsql.translators.search.context import SearchContext
-from opsql.translators.search.conversions import as_number, common_type, convert, described
+from opsql.translators.search.conversions import as_number, common_type, convert, described, local
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.values import (
     BOOLEAN,
@@ -106,10 +107,15 @@ def _lowered(value: Value) -> str:
     return quote(value.constant.lower()) if plain else f"lower({value.sql})"
 
 
-def _like(values: Sequence[Value], context: SearchContext) -> Value:
+def like(values: Sequence[Value], context: SearchContext, *, with_case: bool = False) -> Value:
     text, pattern = _texts(values, context)
-    escape = r" ESCAPE '\'" if "\\" in (pattern.constant or "") else ""
-    return condition(f"{_lowered(text)} LIKE {_lowered(pattern)}{escape}")
+    spelled = _operand if with_case else _lowered
+    escape = ""
+    if "\\" in (pattern.constant or ""):
+        # Trino refuses a backslash before anything else, as in a Windows path.
+        doubled = re.sub(r"\\[%_\\]?", lambda found: found[0].ljust(2, "\\"), pattern.constant)
+        pattern, escape = literal(doubled), r" ESCAPE '\'"
+    return condition(f"{spelled(text)} LIKE {spelled(pattern)}{escape}")
 
 
 def _contains(values: Sequence[Value], context: SearchContext) -> Value:
@@ -133,7 +139,7 @@ def _arithmetic(operator: str, values: Sequence[Value], context: SearchContext) 
     if operator == "+" and {left.type, right.type} <= {STRING, IP}:
         return _concatenate(values, context)
     if operator in "+-" and right.type == INTERVAL and right.constant:
-        return _shifted(convert(left, TIMESTAMP, context), operator, *right.constant)
+        return shifted(local(convert(left, TIMESTAMP, context), context), operator, *right.constant)
     left, right = as_number(left, context), as_number(right, context)
     result = INTEGER if left.type == right.type == INTEGER else DOUBLE
     binding = Binding.SUM if operator in "+-" else Binding.PRODUCT
@@ -146,11 +152,18 @@ def _arithmetic(operator: str, values: Sequence[Value], context: SearchContext) 
     return Value(sql, result, binding)
 
 
-def _shifted(time: Value, sign: str, amount: Value, unit: str) -> Value:
-    count = f"-{amount}" if sign == "-" else amount.sql
+def epoch_microseconds(time: Value) -> str:
+    """Trino's date_add and date_diff stop at milliseconds."""
+    seconds = f"CAST(to_unixtime(date_trunc('second', {time.sql})) AS BIGINT)"
+    return f"({seconds} * 1000000 + CAST(date_format({time.sql}, '%f') AS BIGINT))"
+
+
+def shifted(time: Value, sign: str, amount: Value, unit: str) -> Value:
     if unit == "microsecond":
-        count, unit = f"({count}) / 1000", "millisecond"
-    return Value(f"date_add('{unit}', {count}, {time.sql})", TIMESTAMP)
+        nanoseconds = f"({epoch_microseconds(time)} {sign} {amount}) * 1000"
+        return Value(f"from_unixtime_nanos({nanoseconds})", TIMESTAMP)
+    count = f"-{amount}" if sign == "-" else amount.sql
+    return Value(f"date_add('{unit}', {count}, {time.sql})", time.type)
 
 
 def _negate(values: Sequence[Value], context: SearchContext) -> Value:
@@ -177,8 +190,8 @@ OPERATORS: dict[str, Callable[[Sequence[Value], SearchContext], Value]] = {
     "negate": _negate,
     "in": among,
     "between": _between,
-    "like": _like,
-    "ilike": _like,
+    "like": like,
+    "ilike": like,
     "contains": _contains,
     "regexp": lambda values, context: regex_test(*_texts(values, context)),
     "is null": lambda values, _: condition(f"{values[0]} IS NULL"),
