@@ -3,16 +3,18 @@
 import os
 import re
 import tomllib
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from opsql.errors import ProgrammingError, unknown_name
+from opsql.storage.settings import Retention, Settings
 
 FILE_NAME = "opsql.toml"
 STORE_CATALOG = "ledger"
 
+_DEFAULT_MEMORY_LIMIT_BYTES = 2 * 10**9
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?) ?([A-Za-z]+)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -94,8 +96,8 @@ class Section:
         numbered = {f"{key}[{number}]": member for number, member in members}
         return list(Section(numbered, self.file, self.place).sections().values())
 
-    def expanded(self, *, without: Collection[str]) -> dict[str, Any]:
-        return {k: self._expand(v, k) for k, v in self.values.items() if k not in without}
+    def expanded(self) -> dict[str, Any]:
+        return {k: self._expand(v, k) for k, v in self.values.items()}
 
     def _expand(self, value: Any, key: str) -> Any:
         """Done on use, so that one catalog's unset secret does not stop queries on the others."""
@@ -116,10 +118,11 @@ class Section:
 
 @dataclass(frozen=True)
 class Config:
-    memory_limit_bytes: int | None = None
-    timeout_seconds: float | None = None
-    catalogs: Mapping[str, Section] = field(default_factory=dict)
-    tables: Mapping[str, Section] = field(default_factory=dict)
+    memory_limit_bytes: int
+    timeout_seconds: float | None
+    store: Settings
+    catalogs: Mapping[str, Section]
+    tables: Mapping[str, Section]
 
 
 def load_config(home: Path) -> Config:
@@ -132,7 +135,7 @@ def load_config(home: Path) -> Config:
         raise ProgrammingError(f"{file}: the file must be saved as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ProgrammingError(f"{file}: {error}") from None
-    root = Section(values, file).allow("query", "catalogs", "tables")
+    root = Section(values, file).allow("query", "store", "catalogs", "tables")
     query = root.section("query").allow("memory_limit", "timeout")
     catalogs = root.section("catalogs").sections()
     for name, catalog in catalogs.items():
@@ -140,8 +143,21 @@ def load_config(home: Path) -> Config:
             raise catalog.error("this is the name of the built-in store; choose another")
         catalog.required_text("type")
     return Config(
-        memory_limit_bytes=query.size_bytes("memory_limit"),
+        memory_limit_bytes=query.size_bytes("memory_limit") or _DEFAULT_MEMORY_LIMIT_BYTES,
         timeout_seconds=query.seconds("timeout"),
+        store=_store_settings(root.section("store")),
         catalogs=catalogs,
         tables=root.section("tables").sections(),
     )
+
+
+def _store_settings(store: Section) -> Settings:
+    store.allow("retention", "reserved_disk")
+    defaults, retention = Settings(), {}
+    for table, limits in store.section("retention").sections().items():
+        limits.allow("max_age", "max_size")
+        # Capping the size of `_errors` must not make it keep its rows for ever.
+        max_age = limits.seconds("max_age") or defaults.retention_of(table).max_age_seconds
+        retention[table] = Retention(max_age, limits.size_bytes("max_size"))
+    reserved_bytes = store.size_bytes("reserved_disk") or defaults.reserved_bytes
+    return Settings(retention=retention, reserved_bytes=reserved_bytes)

@@ -16,3 +16,5 @@ class Slot:
 
     It gives None for a token that would change anything more, or be an error.
     """
+    parameter: int | None = None
+    """If the token is a `?`, its number from 0. `read` is then given the parameter's value."""

@@ -1,0 +1,1 @@
+"""What the names in a query stand for: catalogs, tables, views and logical tables."""

@@ -1,0 +1,81 @@
+"""Every name that a home offers, without opening any table."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from opsql.engine.catalog.catalogs import Catalogs
+from opsql.engine.catalog.views import Views
+from opsql.engine.config import STORE_CATALOG, Config
+from opsql.engine.session import STORE_SCHEMA, Session
+from opsql.errors import ProgrammingError, unknown_name
+from opsql.schema import TableName
+
+INFORMATION_SCHEMA = "information_schema"
+INFORMATION_TABLES = ("columns", "schemata", "tables", "views")
+
+
+def spelled_as(name: str, known: Iterable[str]) -> str | None:
+    """The known name that is meant: the same, or else the only one that differs just in case."""
+    alike = [candidate for candidate in known if candidate.lower() == name.lower()]
+    return name if name in alike else alike[0] if len(alike) == 1 else None
+
+
+def is_local(catalog: str, schema: str) -> bool:
+    """Views and logical tables live beside the store's tables."""
+    return catalog == STORE_CATALOG and schema == STORE_SCHEMA
+
+
+class Directory:
+    def __init__(self, home: Path, config: Config) -> None:
+        self.catalogs = Catalogs(home, config)
+        self.views = Views(home)
+        self.logical = config.tables
+
+    def derived_kind(self, name: str) -> str | None:
+        """What a name beside the store's tables stands for, if it holds no rows of its own."""
+        return "logical table" if name in self.logical else "view" if name in self.views else None
+
+    def kind_of(self, name: str) -> str | None:
+        is_stored = name not in self.logical and name in self.catalogs.store.store.tables()
+        return "table" if is_stored else self.derived_kind(name)
+
+    def catalog(self, typed: str) -> str:
+        known = self.catalogs.names()
+        if (name := spelled_as(typed, known)) is None:
+            raise ProgrammingError(unknown_name("catalog", typed, known))
+        return name
+
+    def place(self, parts: tuple[str, ...], session: Session) -> tuple[str, str]:
+        """The catalog and schema that up to two names stand for. The schema may not exist."""
+        match parts:
+            case ():
+                return session.catalog, session.schema
+            case (name,) if catalog := spelled_as(name, self.catalogs.names()):
+                return catalog, self.catalogs[catalog].default_schema
+            case (schema,):
+                return session.catalog, schema
+            case (catalog, schema):
+                return self.catalog(catalog), schema
+        raise ProgrammingError("a table's name has at most three parts: catalog.schema.table")
+
+    def existing_place(self, parts: tuple[str, ...], session: Session) -> tuple[str, str]:
+        catalog, typed = self.place(parts, session)
+        known = self.schemas(catalog)
+        if (schema := spelled_as(typed, known)) is not None:
+            return catalog, schema
+        if len(parts) == 1:
+            known += self.catalogs.names()
+        what = "catalog or schema" if len(parts) == 1 else "schema"
+        raise ProgrammingError(unknown_name(what, typed, known))
+
+    def qualify(self, parts: tuple[str, ...], session: Session) -> TableName:
+        return TableName(*self.place(parts[:-1], session), parts[-1])
+
+    def schemas(self, catalog: str) -> list[str]:
+        return sorted({*self.catalogs[catalog].list_schemas(), INFORMATION_SCHEMA})
+
+    def tables(self, catalog: str, schema: str) -> list[str]:
+        if schema == INFORMATION_SCHEMA:
+            return list(INFORMATION_TABLES)
+        derived = [*self.views.names(), *self.logical] if is_local(catalog, schema) else []
+        return sorted({*self.catalogs[catalog].list_tables(schema), *derived})

@@ -1,0 +1,156 @@
+"""The one object that the driver, the commands and a server work through."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from opsql.connectors.contract import Connector
+from opsql.engine.catalog.directory import Directory
+from opsql.engine.catalog.scope import Scope
+from opsql.engine.config import load_config
+from opsql.engine.execution.control import Control
+from opsql.engine.execution.executor import Executor
+from opsql.engine.home import resolve_home
+from opsql.engine.language import QUERY_KEYWORDS, Language, sql_keyword
+from opsql.engine.planner.planning import Plan
+from opsql.engine.queries import Queries
+from opsql.engine.result import Result
+from opsql.engine.session import Session
+from opsql.engine.statements import STATEMENTS
+from opsql.engine.statements.explaining import explanation
+from opsql.engine.statements.statement import Statement
+from opsql.errors import NotSupportedError, ProgrammingError
+
+if TYPE_CHECKING:
+    from opsql.connectors.store import StoreConnector
+    from opsql.translators.search import Translation
+
+Rows = Iterable[Mapping[str, Any]] | pa.Table | pa.RecordBatch | pa.RecordBatchReader
+
+_DEFAULT_SESSION = Session()
+
+
+class Engine:
+    """Safe to share between threads. What a user has set is in the `Session` that they pass."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = resolve_home(home)
+        self.config = load_config(self.home)
+        self._directory = Directory(self.home, self.config)
+        self._executor = Executor(self.config.memory_limit_bytes)
+        self._queries = Queries(self._executor)
+
+    @property
+    def store(self) -> "StoreConnector":
+        return self._directory.catalogs.store
+
+    def attach(self, catalog: str, connector: Connector) -> None:
+        """Add a catalog that is not in opsql.toml. It is closed with the engine."""
+        self._directory.catalogs.attach(catalog, connector)
+
+    def new_control(self, timeout_seconds: float | None = None) -> Control:
+        """The handle by which another thread can cancel one statement."""
+        return Control(timeout_seconds or self.config.timeout_seconds)
+
+    def execute(
+        self,
+        text: str,
+        parameters: Sequence[Any] = (),
+        session: Session = _DEFAULT_SESSION,
+        *,
+        language: Language | None = None,
+        control: Control | None = None,
+    ) -> Result:
+        """Run SQL or a search. The result streams: read it to its end, or close it."""
+        scope = Scope(self._directory, session, control or self.new_control())
+        text = _checked(text)
+        keyword = None if language == "search" else sql_keyword(text)
+        try:
+            if keyword is None or keyword in QUERY_KEYWORDS:
+                is_sql = keyword is not None or language == "sql"
+                return self._run(
+                    *self._queries.prepare(text, parameters, scope, is_sql=is_sql), scope
+                )
+            if keyword not in STATEMENTS:
+                raise NotSupportedError(
+                    f"{keyword} is not supported; to search for the word, put it in quotes"
+                )
+            statement = Statement(text, parameters, scope, self._queries)
+            statement.choose(keyword)
+            with closing(scope.control):
+                return STATEMENTS[keyword](statement)
+        except BaseException:
+            scope.control.close()
+            raise
+
+    def search(self, text: str, session: Session) -> tuple["Translation", Result]:
+        """Run a search, for a caller that also needs to know what it looks for."""
+        scope = Scope(self._directory, session, self.new_control())
+        try:
+            translation = scope.translate(_checked(text), (), self._queries.fetch)
+            plan = self._queries.plan(scope.bind(translation.query), scope)
+            return translation, self._run(plan, translation.warnings, scope)
+        except BaseException:
+            scope.control.close()
+            raise
+
+    def _run(self, plan: Plan, warnings: tuple[str, ...], scope: Scope) -> Result:
+        batches = self._queries.run(plan, scope).batches
+        return Result(plan.local.schema, batches, scope.control, warnings=warnings).start()
+
+    def explain(
+        self,
+        text: str,
+        session: Session = _DEFAULT_SESSION,
+        *,
+        language: Language | None = None,
+        analyzes: bool = False,
+    ) -> str:
+        with closing(self.new_control()) as control:
+            scope = Scope(self._directory, session, control)
+            statement = Statement(_checked(text), (), scope, self._queries)
+            return explanation(statement, analyzes=analyzes, language=language)
+
+    def read_table(self, name: str) -> pa.Table:
+        """All the rows of a table, named as in SQL."""
+        return self.execute(f"SELECT * FROM {name}").read_all()
+
+    def append(
+        self, table: str, rows: Rows, schema: Mapping[str, str] | None = None, zone: str = "UTC"
+    ) -> int:
+        """Store rows durably, making the table if there is none, and count them."""
+        from opsql.engine.appending import batches_of
+
+        if kind := self._directory.derived_kind(table):
+            raise ProgrammingError(f"'{table}' is a {kind}, not a table of the store")
+        count = 0
+        for batch in batches_of(rows):
+            self.store.append(table, batch, declared=schema, zone=zone)
+            count += batch.num_rows
+        return count
+
+    def close(self) -> None:
+        try:
+            self._executor.close()
+        finally:
+            self._directory.catalogs.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _checked(text: str) -> str:
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise ProgrammingError("the query is not valid UTF-8") from None
+    # Editors put this mark at the start of a saved file.
+    return text.removeprefix("\ufeff")

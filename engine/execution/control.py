@@ -1,0 +1,69 @@
+"""How one statement is stopped, and what it must release however it ends."""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager
+
+import pyarrow as pa
+
+from opsql.errors import OperationalError
+
+Batches = Generator[pa.RecordBatch, None, None]
+
+POLL_SECONDS = 0.05
+
+
+class Control:
+    """Shared by every thread that works on one statement."""
+
+    def __init__(self, timeout_seconds: float | None = None) -> None:
+        self.resources = ExitStack()
+        self.failure: BaseException | None = None
+        """The first cause. Later errors, such as DuckDB's "interrupted", only follow from it."""
+        self._is_over = False
+        self._timeout_seconds = timeout_seconds
+        self._deadline = None if timeout_seconds is None else time.monotonic() + timeout_seconds
+
+    def fail(self, cause: BaseException) -> None:
+        if not self._is_over:
+            self.failure = self.failure or cause
+
+    def close(self) -> None:
+        self._is_over = True
+        self.resources.close()
+
+    def cancel(self) -> None:
+        self.fail(OperationalError("the query was cancelled"))
+
+    def check(self) -> None:
+        """Raise if the statement should go no further."""
+        if failure := self._reason_to_stop():
+            raise failure
+
+    def _reason_to_stop(self) -> BaseException | None:
+        if self._is_over:
+            return self.failure or OperationalError("the query was closed")
+        if self._deadline is not None and time.monotonic() > self._deadline:
+            limit = f"{self._timeout_seconds:g} s"
+            self.fail(OperationalError(f"the query ran past its time limit of {limit}"))
+        return self.failure
+
+    @contextmanager
+    def interrupting(self, interrupt: Callable[[], None]) -> Iterator[None]:
+        """Watch over native code that does not come back to call `check`."""
+        done = threading.Event()
+
+        def watch() -> None:
+            # Repeated, since an interrupt that comes just before the work starts is lost.
+            while not done.wait(POLL_SECONDS):
+                if self._reason_to_stop():
+                    interrupt()
+
+        watcher = threading.Thread(target=watch, name="opsql-watch", daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()

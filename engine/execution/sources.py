@@ -1,0 +1,89 @@
+"""One request as it is being answered."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+
+from opsql.connectors.contract import Scan, Support, Table
+from opsql.connectors.predicates import Predicate
+from opsql.engine.execution.control import Batches, Control
+
+
+class Source:
+    def __init__(self, table: Table, scan: Scan, control: Control, measures: bool) -> None:
+        self.table = table
+        self.scan = scan
+        self.rows = 0
+        self.size_bytes = 0
+        self.seconds = 0.0
+        """How long the engine waited for it."""
+        self._measures = measures
+        self._control = control
+        self._opened: list[Batches] = []
+        self._begun: Batches | None = None
+        self._peeked: deque[pa.RecordBatch] = deque()
+        control.resources.callback(self._close)
+
+    def begin(self) -> Batches:
+        """Send the request, if it is not already under way."""
+        if self._begun is None:
+            batches = self.table.read(self.scan)
+            self._opened.append(batches)
+            self._begun = self._watch(batches)
+        return self._begun
+
+    def peek(self, most_rows: int, most_bytes: int) -> list[pa.RecordBatch] | None:
+        """The whole answer if it is small. Either way, `read` still starts at the first row."""
+        rows = size_bytes = 0
+        for batch in self.begin():
+            self._peeked.append(batch)
+            rows += batch.num_rows
+            size_bytes += batch.get_total_buffer_size()
+            if rows > most_rows or size_bytes > most_bytes:
+                return None
+        return list(self._peeked)
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        """The answer from its first row. Reading again asks the source again."""
+        rest, peeked = self.begin(), self._peeked
+        self._begun, self._peeked = None, deque()
+        while peeked:
+            yield peeked.popleft()
+        yield from rest
+
+    def narrow(self, predicate: Predicate) -> None:
+        """Ask only for rows that fit, if the source can. Others may still come."""
+        narrowed = replace(self.scan, filters=(*self.scan.filters, predicate))
+        rating = self.table.supports(predicate)
+        if self.scan.grouping:
+            is_possible = rating is Support.EXACT and self.table.accepts(narrowed)
+        else:
+            is_possible = rating is not Support.NONE and self.scan.limit is None
+        if is_possible:
+            self._close()
+            self.scan, self._begun, self._peeked = narrowed, None, deque()
+
+    def _watch(self, batches: Batches) -> Batches:
+        try:
+            while True:
+                self._control.check()
+                started = time.perf_counter()
+                batch = next(batches, None)
+                self.seconds += time.perf_counter() - started
+                if batch is None:
+                    return
+                self.rows += batch.num_rows
+                self.size_bytes += batch.nbytes if self._measures else 0
+                yield batch
+        except BaseException as error:
+            # DuckDB would turn it into text, so the statement keeps the error itself.
+            if not isinstance(error, GeneratorExit):
+                self._control.fail(error)
+            raise
+
+    def _close(self) -> None:
+        while self._opened:
+            self._opened.pop().close()

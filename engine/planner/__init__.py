@@ -1,0 +1,1 @@
+"""Decides what each source is asked, and what is left to do here."""

@@ -1,0 +1,182 @@
+"""Splits a GROUP BY into a grouping that a source computes, and the steps that finish it.
+
+Keys that are fields or even time buckets are the source's keys. For any other key, and for
+DISTINCT and FILTER, the source groups by the fields underneath, and its groups are merged here.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from opsql.connectors.contract import Aggregate, Grouping, TimeBucket
+from opsql.engine.planner.comparisons import DAY_NS, fixed_bucket, without_widening
+from opsql.engine.planner.conditions import Fields
+from opsql.translators.sql import aggregate, call, cast
+from opsql.translators.sql import plan as p
+from opsql.translators.sql.types import BIGINT, DOUBLE, Type, decimal
+from opsql.translators.sql.walk import expressions_of, is_repeatable, operands_of, transform
+
+Function = Literal["count", "sum", "min", "max"]
+
+_PARTS: dict[str, tuple[Function, ...]] = {
+    "count": ("count",),
+    "sum": ("sum",),
+    "min": ("min",),
+    "max": ("max",),
+    "avg": ("sum", "count"),
+}
+_BLIND_TO_REPEATS = frozenset({"min", "max", "approx_distinct", "bool_and", "bool_or"})
+_WHOLE_DAYS = frozenset({"month", "quarter", "year"})
+
+
+class SplitGrouping(NamedTuple):
+    grouping: Grouping
+    columns: tuple[p.Column, ...]
+    """The source's keys, then its aggregates."""
+    finish: Callable[[p.Plan], p.Plan]
+
+
+class _Partial(NamedTuple):
+    """An aggregate that is put together from the source's."""
+
+    parts: dict[Function, p.Column]
+    filter: p.Expression | None
+
+
+class _NotSplittableError(Exception):
+    pass
+
+
+def split_grouping(plan: p.Aggregate, fields: Fields) -> SplitGrouping | None:
+    """`plan` must use only the table's own columns, which `fields` lists."""
+    if not all(map(is_repeatable, expressions_of(plan))):
+        return None
+    source = _SourceGrouping(fields, {}, {})
+    try:
+        keys = tuple((column, source.key(key)) for column, key in plan.keys)
+        functions = [(column, source.function(of)) for column, of in plan.aggregates]
+    except _NotSplittableError:
+        return None
+    # Without keys a source gives a row even for no input, where GROUP BY a constant gives none.
+    if not source.keys and (keys or not source.aggregates):
+        return None
+    is_final = (
+        plan.sets is None
+        and {key for _, key in keys} == set(source.keys.values())
+        and all(isinstance(of, _Partial) and of.filter is None for _, of in functions)
+    )
+
+    def finish(stream: p.Plan) -> p.Plan:
+        merges: list[tuple[p.Column, p.Aggregation]] = []
+        items = list(keys) if is_final else []
+        for column, of in functions:
+            if isinstance(of, _Partial):
+                parts = of.parts if is_final else _merge(of, merges)
+                items.append((column, cast(_put_together(parts, is_final), column.type)))
+            else:
+                merges.append((column, of))
+        merged = stream if is_final else p.Aggregate(stream, keys, tuple(merges), plan.sets)
+        return p.Compute(merged, tuple(items)) if items else merged
+
+    grouping = Grouping(tuple(source.keys), tuple(source.aggregates))
+    return SplitGrouping(grouping, (*source.keys.values(), *source.aggregates.values()), finish)
+
+
+def _merge(of: _Partial, merges: list[tuple[p.Column, p.Aggregation]]) -> dict[Function, p.Column]:
+    merged = {}
+    for function, part in of.parts.items():
+        merge = replace(
+            aggregate("sum" if function == "count" else function, part), filter=of.filter
+        )
+        merged[function] = p.Column(function, merge.call.type)
+        merges.append((merged[function], merge))
+    return merged
+
+
+def _put_together(parts: dict[Function, p.Column], is_final: bool) -> p.Expression:
+    if len(parts) == 2:
+        return call("/", cast(parts["sum"], DOUBLE), cast(parts["count"], DOUBLE))
+    if "count" in parts and not is_final:
+        return call("coalesce", parts["count"], p.Constant(0, BIGINT))
+    return next(iter(parts.values()))
+
+
+@dataclass
+class _SourceGrouping:
+    """Collects what the source must compute, each with the column that will carry it."""
+
+    fields: Fields
+    keys: dict[str | TimeBucket, p.Column]
+    aggregates: dict[Aggregate, p.Column]
+
+    def key(self, key: p.Expression) -> p.Expression:
+        if key in self.fields and not key.type.members:
+            return self._key_column(self.fields[key].name, key.type)
+        return self._over_keys(key)
+
+    def _key_column(self, key: str | TimeBucket, of: Type) -> p.Column:
+        return self.keys.setdefault(key, p.Column("key", of))
+
+    def _over_keys(self, expression: p.Expression) -> p.Expression:
+        return transform(expression, self._as_key)
+
+    def _as_key(self, part: p.Expression) -> p.Expression | None:
+        if isinstance(part, p.Column):
+            field = self.fields.get(part)
+            # These are nearly unique, so the groups would be as many as the rows, and cost more.
+            is_fine_grained = part.type.is_timestamp or part.type.is_floating or part.type.members
+            if field is None or field.is_text or is_fine_grained:
+                raise _NotSplittableError
+            return self._key_column(field.name, part.type)
+        bucket = fixed_bucket(part)
+        match part:
+            case p.Call("date_trunc", (p.Constant(str(unit)), time)) if (
+                unit.lower() in _WHOLE_DAYS and time.type.zone == "UTC"
+            ):
+                rounded, bucket = False, (without_widening(time), DAY_NS, 0)
+            case _:
+                rounded = part.type.is_timestamp
+        if bucket is None or bucket[0] not in self.fields:
+            return None
+        time, width_ns, origin_ns = bucket
+        key = self._key_column(TimeBucket(self.fields[time].name, width_ns, origin_ns), time.type)
+        if rounded:
+            return cast(key, part.type)
+        return transform(part, lambda inner: key if inner is time else None)
+
+    def function(self, of: p.Aggregation) -> _Partial | p.Aggregation:
+        if of.call.name == "count_if" and not of.distinct and of.filter is None:
+            of = replace(aggregate("count"), filter=of.call.arguments[0])
+        condition = of.filter and self._over_keys(of.filter)
+        if not of.distinct and (parts := self._parts(of.call)):
+            return _Partial(parts, condition)
+        if (of.distinct or of.call.name in _BLIND_TO_REPEATS) and not of.order and operands_of(of):
+            arguments = tuple(map(self._over_keys, of.call.arguments))
+            return replace(of, call=replace(of.call, arguments=arguments), filter=condition)
+        raise _NotSplittableError
+
+    def _parts(self, function: p.Call) -> dict[Function, p.Column] | None:
+        match function.name, [without_widening(argument) for argument in function.arguments]:
+            case "count", [] | [p.Constant(int() | str())]:
+                return {"count": self._aggregate_column(Aggregate("count"), BIGINT)}
+            case name, [column] if name in _PARTS and column in self.fields:
+                types = [_part_type(part, column.type) for part in _PARTS[name]]
+                # A source sums decimals as doubles, which would round them.
+                if None not in types and function.type.name != "decimal":
+                    field = self.fields[column].name
+                    return {
+                        part: self._aggregate_column(Aggregate(part, field), of)
+                        for part, of in zip(_PARTS[name], filter(None, types), strict=True)
+                    }
+        return None
+
+    def _aggregate_column(self, function: Aggregate, of: Type) -> p.Column:
+        return self.aggregates.setdefault(function, p.Column(function.function, of))
+
+
+def _part_type(function: Function, argument: Type) -> Type | None:
+    if argument.members:
+        return None
+    if function != "sum":
+        return BIGINT if function == "count" else argument
+    return decimal(38, 0) if argument.is_integer else DOUBLE if argument.is_floating else None

@@ -1,0 +1,73 @@
+"""From the text of a query or a search to its rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
+from sqlglot import exp
+
+from opsql.engine.catalog.scope import Scope
+from opsql.engine.execution.executor import Executor
+from opsql.engine.execution.sources import Source
+from opsql.engine.planner.cache import PlanCache, Text
+from opsql.engine.planner.planning import Plan, plan_query
+from opsql.engine.planner.sql_slots import find_slots
+from opsql.errors import ProgrammingError
+from opsql.translators.sql import parse
+from opsql.translators.sql import plan as p
+from opsql.translators.sql.parse import TOO_DEEP
+
+if TYPE_CHECKING:
+    from opsql.translators.slots import Slot
+
+
+class Running(NamedTuple):
+    batches: Iterator[pa.RecordBatch]
+    sources: dict[str, Source]
+
+
+class Queries:
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._cache = PlanCache()
+
+    def prepare(
+        self, text: str, parameters: Sequence[Any], scope: Scope, *, is_sql: bool
+    ) -> tuple[Plan, tuple[str, ...]]:
+        """The plan, and any warnings about the text."""
+        shape = Text.cut(text, parameters, (is_sql, scope.session), scope.now_ns)
+        if shape and (plan := self._cache.find(shape, scope.describe, scope.tables)):
+            return plan, ()
+        slots: Sequence[Slot]
+        if is_sql:
+            tree = parse(text)
+            plan = self.plan(scope.bind(tree, text, parameters), scope)
+            slots, warnings, is_reusable = find_slots(tree, text), (), True
+        else:
+            translation = scope.translate(text, parameters, self.fetch)
+            plan = self.plan(scope.bind(translation.query), scope)
+            slots, warnings = translation.slots, translation.warnings
+            is_reusable = translation.reusable and not warnings
+        if shape and is_reusable and scope.is_reusable:
+            self._cache.add(shape, slots, plan, scope.described)
+        return plan, warnings
+
+    def plan(self, query: p.Query, scope: Scope) -> Plan:
+        try:
+            return plan_query(query, scope.tables, pushdown=scope.session.pushdown)
+        except RecursionError:
+            raise ProgrammingError(TOO_DEEP) from None
+
+    def sources(self, plan: Plan, scope: Scope, *, measures: bool = False) -> dict[str, Source]:
+        return {
+            name: Source(scope.tables[request.table], request.scan, scope.control, measures)
+            for name, request in plan.requests.items()
+        }
+
+    def run(self, plan: Plan, scope: Scope, *, measures: bool = False) -> Running:
+        sources = self.sources(plan, scope, measures=measures)
+        return Running(self._executor.run(plan.local, sources, scope.control), sources)
+
+    def fetch(self, tree: exp.Query, scope: Scope) -> pa.Table:
+        plan = self.plan(scope.bind(tree), scope)
+        return pa.Table.from_batches(self.run(plan, scope).batches, plan.local.schema)

@@ -1,0 +1,141 @@
+"""INSERT and DELETE, on the store's tables."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+from sqlglot import exp
+
+from opsql.engine.catalog.directory import Directory, spelled_as
+from opsql.engine.config import STORE_CATALOG
+from opsql.engine.result import Result
+from opsql.engine.session import STORE_SCHEMA
+from opsql.engine.statements.origins import declared_kinds, with_event_time
+from opsql.engine.statements.statement import Statement
+from opsql.errors import NotSupportedError, ProgrammingError, unknown_name
+from opsql.schema import POSITION, TIME, TableSchema
+from opsql.translators.sql import Builder, parse
+from opsql.translators.sql import plan as p
+from opsql.translators.sql.coercion import common_type
+from opsql.translators.sql.types import VARCHAR, from_arrow
+
+# Each append waits for the disk, so small batches are gathered first.
+_APPEND_BYTES = 16 * 2**20
+
+
+def require_table(directory: Directory, name: str) -> None:
+    if (kind := directory.kind_of(name)) is None:
+        raise ProgrammingError(unknown_name("table", name, directory.catalogs.store.store.tables()))
+    if kind != "table":
+        raise ProgrammingError(f"'{name}' is a {kind}, not a table of the store")
+
+
+def require_distinct(names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ProgrammingError(f"more than one column is named '{name}'")
+
+
+def renamed(query: p.Query, names: Sequence[str] | None) -> p.Query:
+    if names is not None and len(names) != len(query.names):
+        raise ProgrammingError(
+            f"the query gives {len(query.names)} columns for these {len(names)}: {', '.join(names)}"
+        )
+    require_distinct(names or query.names)
+    return replace(query, names=tuple(names or query.names))
+
+
+def insert(statement: Statement) -> Result:
+    statement.choose("INTO")
+    name, scope = statement.local_name(), statement.scope
+    require_table(scope.directory, name)
+    if statement.accept("BY", "NAME"):
+        query = renamed(statement.query(), None)
+    else:
+        _, schema = scope.describe((STORE_CATALOG, STORE_SCHEMA, name))
+        names = _target_names(schema, statement.column_names())
+        query = _in_types_of(schema, renamed(statement.query(), names), scope.session.zone)
+    return Result(rows_changed=copy_rows(statement, name, query))
+
+
+def _target_names(schema: TableSchema, typed: list[str] | None) -> list[str]:
+    """Without a list, the columns of `SELECT *`, in which an object is one."""
+    shown = [field for field in schema.fields if not field.hidden]
+    columns = list(dict.fromkeys(field.path[0] if field.path else field.name for field in shown))
+    known = {*columns, *(field.name for field in shown), TIME}
+    names = []
+    for name in columns if typed is None else typed:
+        if (spelled := spelled_as(name, known)) is None:
+            hint = "INSERT INTO ... BY NAME adds new columns"
+            raise ProgrammingError(f"{unknown_name('column', name, known)} ({hint})")
+        names.append(spelled)
+    return names
+
+
+def _in_types_of(schema: TableSchema, query: p.Query, zone: str) -> p.Query:
+    """Otherwise the store would widen the column to hold both types, perhaps to text."""
+    items = []
+    for name, column in zip(query.names, query.columns, strict=True):
+        field = schema.by_name.get(name)
+        has_type = field and not pa.types.is_null(field.type)
+        wanted = from_arrow(field.type, zone) if field and has_type else column.type
+        is_spelled_time = column.type == VARCHAR and wanted.is_moment
+        is_text = wanted == VARCHAR and column.type.name in ("ipaddress", "uuid", "json")
+        if not (common_type(column.type, wanted) or is_spelled_time or is_text):
+            raise ProgrammingError(f"column '{name}' holds {wanted}, not {column.type}")
+        value = column if is_text else Builder(zone).cast(column, wanted)
+        items.append((p.Column(name, value.type), value))
+    columns = tuple(column for column, _ in items)
+    return p.Query(p.Compute(query.plan, tuple(items)), columns, query.names)
+
+
+def copy_rows(statement: Statement, table: str, query: p.Query) -> int:
+    """Store a query's rows as they come. If it fails, those already stored are removed."""
+    scope, store = statement.scope, statement.scope.directory.catalogs.store
+    declared, query = declared_kinds(query), with_event_time(query, scope.session.zone)
+    batches = statement.queries.run(statement.queries.plan(query, scope), scope).batches
+    stored: list[range] = []
+    try:
+        for batch in _gathered(batches, query.schema):
+            positions = store.append(table, batch, declared=declared, zone=scope.session.zone)
+            stored += [positions] if positions else []
+    except BaseException:
+        scope.control.close()
+        for positions in stored:
+            store.delete(table, pa.arange(positions.start, positions.stop))
+        raise
+    return sum(map(len, stored))
+
+
+def _gathered(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """There is at least one, so that a query without rows still gives the table its columns."""
+    waiting, size_bytes = [pa.RecordBatch.from_pylist([], schema)], 0
+    for batch in batches:
+        waiting.append(batch)
+        size_bytes += batch.nbytes
+        if size_bytes >= _APPEND_BYTES:
+            yield pa.concat_batches(waiting)
+            waiting, size_bytes = [], 0
+    if waiting:
+        yield pa.concat_batches(waiting)
+
+
+def delete(statement: Statement) -> Result:
+    text, scope = f"SELECT {POSITION} {statement.rest}", statement.scope
+    statement.choose("FROM")
+    name = statement.local_name()
+    require_table(scope.directory, name)
+    if not statement.accept("WHERE"):
+        statement.finish()
+    with statement.pointing(text):
+        tree = parse(text)
+        clauses = {key for key, value in tree.args.items() if value}
+        if not isinstance(tree, exp.Select) or clauses - {"expressions", "from_", "where"}:
+            raise NotSupportedError("DELETE takes a table and WHERE, and nothing more")
+        query = scope.bind(tree, text, statement.parameters)
+    batches = statement.queries.run(statement.queries.plan(query, scope), scope).batches
+    positions = pa.Table.from_batches(batches, query.schema).column(0).combine_chunks()
+    # The files that held the rows can leave the disk only once no query reads them.
+    scope.control.close()
+    return Result(rows_changed=scope.directory.catalogs.store.delete(name, positions))

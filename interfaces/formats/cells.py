@@ -1,0 +1,106 @@
+"""A column of any type as text, as JSON, and as text that a terminal only shows."""
+
+import re
+from base64 import b64encode
+from datetime import timedelta
+from decimal import Decimal
+from math import isfinite
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opsql.engine.values import to_python
+
+# Control characters, and the marks that make a terminal reorder or break a line.
+_UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+_SHORT_ESCAPES = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+
+
+def _escape(found: re.Match[str]) -> str:
+    return _SHORT_ESCAPES.get(found[0]) or f"\\u{ord(found[0]):04x}"
+
+
+def printable(text: str) -> str:
+    """Spell control characters as JSON does, so that they cannot drive a terminal."""
+    return re.sub(_UNSAFE, _escape, text)
+
+
+def printable_column(texts: pa.Array) -> pa.Array:
+    unsafe = pc.match_substring_regex(texts, _UNSAFE)
+    if not unsafe.true_count:
+        return texts
+    escaped = pa.array(map(printable, texts.filter(unsafe).to_pylist()), pa.string())
+    return pc.replace_with_mask(texts, unsafe, escaped)
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    """Nulls stay null. Times are ISO 8601, bytes are Base64 and nested values are JSON."""
+    data_type = column.type
+    if pa.types.is_timestamp(data_type):
+        iso = r"^(\S+) ([\d:]+)(?:\.0+|(\.\d*?)0*)(Z|[+-]\d\d)?(\d\d)?$"
+        text = pc.replace_substring_regex(column.cast(pa.string()), iso, r"\1T\2\3\4:\5")
+        return pc.ascii_rtrim(text, ":")
+    if pa.types.is_floating(data_type):
+        text = column.cast(pa.string())
+        for arrow_name, name in _NOT_FINITE.items() if _has_not_finite(column) else ():
+            text = pc.if_else(pc.equal(text, arrow_name), name, text)
+        return text
+    if pa.types.is_nested(data_type):
+        return _map(column, lambda value: orjson.dumps(_plain(value), option=orjson.OPT_UTC_Z))
+    is_span = pa.types.is_interval(data_type) or pa.types.is_duration(data_type)
+    if is_span or pa.types.is_binary(data_type):
+        return _map(column, _plain)
+    return column.cast(pa.string())
+
+
+def as_json(column: pa.Array) -> pa.Array:
+    data_type, text = column.type, as_text(column)
+    if pa.types.is_nested(data_type):
+        text = printable_column(text)
+    elif pa.types.is_floating(data_type):
+        text = pc.if_else(pc.is_finite(column), text, _quoted(text))
+    elif not (is_number(data_type) or pa.types.is_boolean(data_type)):
+        text = pc.replace_substring(pc.replace_substring(text, "\\", "\\\\"), '"', '\\"')
+        text = _quoted(printable_column(text))
+    return text.fill_null("null")
+
+
+def is_number(data_type: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return any(test(data_type) for test in tests)
+
+
+def _has_not_finite(column: pa.Array) -> bool:
+    return bool(pc.is_finite(column).false_count)
+
+
+def _quoted(text: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise('"', text, '"', "")
+
+
+def _map(column: pa.Array, spell: Any) -> pa.Array:
+    return pa.array([None if v is None else spell(v) for v in to_python(column)], pa.string())
+
+
+def _plain(value: Any) -> Any:
+    """The value in the types that JSON has."""
+    match value:
+        case dict():
+            return {str(key): _plain(member) for key, member in value.items()}
+        case list():
+            return list(map(_plain, value))
+        case float() if not isfinite(value):
+            return _NOT_FINITE[str(value)]
+        case Decimal():
+            return orjson.Fragment(f"{value:f}")
+        case bytes():
+            return b64encode(value).decode()
+        case timedelta():
+            return f"PT{value.total_seconds():f}".rstrip("0").rstrip(".") + "S"
+        case pa.MonthDayNano(months=months, days=days, nanoseconds=nanoseconds):
+            rest = timedelta(days, microseconds=nanoseconds // 1000)
+            return f"P{months}M{_plain(rest)[1:] if rest else ''}" if months else _plain(rest)
+    return value
