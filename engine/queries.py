@@ -58,14 +58,14 @@ class Queries:
         except RecursionError:
             raise ProgrammingError(TOO_DEEP) from None
 
-    def sources(self, plan: Plan, scope: Scope, *, measures: bool = False) -> dict[str, Source]:
+    def sources(self, plan: Plan, scope: Scope) -> dict[str, Source]:
         return {
-            name: Source(scope.tables[request.table], request.scan, scope.control, measures)
+            name: Source(scope.tables[request.table], request.scan, scope.control)
             for name, request in plan.requests.items()
         }
 
-    def run(self, plan: Plan, scope: Scope, *, measures: bool = False) -> Running:
-        sources = self.sources(plan, scope, measures=measures)
+    def run(self, plan: Plan, scope: Scope) -> Running:
+        sources = self.sources(plan, scope)
         return Running(self._executor.run(plan.local, sources, scope.control), sources)
 
     def fetch(self, tree: exp.Query, scope: Scope) -> pa.Table:

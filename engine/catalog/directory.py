@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from opsql.engine.catalog.catalogs import Catalogs
 from opsql.engine.catalog.views import Views
@@ -9,6 +10,9 @@ from opsql.engine.config import STORE_CATALOG, Config
 from opsql.engine.session import STORE_SCHEMA, Session
 from opsql.errors import ProgrammingError, unknown_name
 from opsql.schema import TableName
+
+if TYPE_CHECKING:
+    from opsql.engine.logical.definition import Definition
 
 INFORMATION_SCHEMA = "information_schema"
 INFORMATION_TABLES = ("columns", "schemata", "tables", "views")
@@ -30,6 +34,14 @@ class Directory:
         self.catalogs = Catalogs(home, config)
         self.views = Views(home)
         self.logical = config.tables
+        self._definitions: dict[str, Definition] = {}
+
+    def definition(self, logical_table: str) -> "Definition":
+        from opsql.engine.logical.definition import Definition
+
+        if logical_table not in self._definitions:
+            self._definitions[logical_table] = Definition(self.logical[logical_table])
+        return self._definitions[logical_table]
 
     def derived_kind(self, name: str) -> str | None:
         """What a name beside the store's tables stands for, if it holds no rows of its own."""

@@ -23,7 +23,8 @@ _COLUMNS = {
     "schemata": "catalog_name schema_name",
     "tables": f"{_TABLE} table_type",
     "views": f"{_TABLE} view_definition",
-    "columns": f"{_TABLE} column_name ordinal_position column_default is_nullable data_type comment",
+    "columns": f"{_TABLE} column_name ordinal_position column_default is_nullable data_type"
+    " comment",
 }
 _SCHEMAS = {
     table: TableSchema(

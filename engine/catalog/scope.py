@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 from sqlglot import exp
@@ -12,7 +12,7 @@ from sqlglot import exp
 from opsql.connectors.contract import Table
 from opsql.engine.catalog import derived, information
 from opsql.engine.catalog.directory import INFORMATION_SCHEMA, Directory, is_local, spelled_as
-from opsql.engine.execution.capped import CappedTable
+from opsql.engine.execution.capped import Allowance, CappedTable
 from opsql.engine.execution.control import Control
 from opsql.engine.session import Session
 from opsql.engine.values import EPOCH
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from opsql.translators.search import Translation
 
 Parts = tuple[str, ...]
+_Found = TypeVar("_Found")
 
 # Each mention of a view is a copy of it, so a few views can stand for a vast query.
 _MOST_VIEW_MENTIONS = 1000
@@ -42,6 +43,7 @@ class Scope:
         self.is_reusable = True
         """Whether the plan depends on nothing but its text, the session and `described`."""
         self.views_used: list[str] = []
+        self._allowances: dict[str, Allowance] = {}
         self._derived: dict[TableName, derived.Derived] = {}
         self._expanding: list[TableName] = []
 
@@ -90,39 +92,63 @@ class Scope:
         return self.described[parts]
 
     def _find(self, parts: Parts) -> tuple[TableName, TableSchema]:
-        name = self.directory.qualify(parts, self.session)
-        if (schema := self.schema_of(name)) is not None:
-            return name, schema
-        place = self.directory.existing_place(parts[:-1], self.session)
+        return self._look_up(parts, self.session, self.schema_of)
+
+    def _look_up(
+        self, parts: Parts, session: Session, find: Callable[[TableName], _Found | None]
+    ) -> tuple[TableName, _Found]:
+        name = self.directory.qualify(parts, session)
+        if (found := find(name)) is not None:
+            return name, found
+        place = self.directory.existing_place(parts[:-1], session)
         known = self.directory.tables(*place)
         name = TableName(*place, spelled_as(parts[-1], known) or parts[-1])
-        if (schema := self.schema_of(name)) is None:
+        if (found := find(name)) is None:
             raise ProgrammingError(unknown_name("table", parts[-1], known))
-        return name, schema
+        return name, found
 
     def schema_of(self, name: TableName) -> TableSchema | None:
         local = is_local(name.catalog, name.schema)
-        if not (local and name.table in self.directory.logical) and (table := self.open(name)):
+        if local and name.table in self.directory.logical and name not in self.tables:
+            self.tables[name] = self._open_logical(name.table)
+        if table := self._open(name):
             return table.schema
         if local and name not in self._derived and (found := self._derive(name)):
             self.is_reusable = False
             self._derived[name] = found
         return self._derived[name].schema if name in self._derived else None
 
-    def open(self, name: TableName) -> Table | None:
-        """A table that holds rows of its own."""
+    def _open(self, name: TableName) -> Table | None:
         if name not in self.tables:
-            catalogs = self.directory.catalogs
             if name.schema == INFORMATION_SCHEMA:
                 table = information.open_table(name, self._fresh)
             else:
-                table = catalogs[name.catalog].open_table(name.schema, name.table)
+                table = self.directory.catalogs[name.catalog].open_table(name.schema, name.table)
             if table is None:
                 return None
-            self.control.resources.callback(table.close)
-            caps = catalogs.caps.get(name.catalog)
-            self.tables[name] = CappedTable(table, caps, self.control) if caps else table
+            self.adopt(name, table)
         return self.tables[name]
+
+    def adopt(self, name: TableName, table: Table) -> None:
+        """Read a table within its catalog's caps, and close it when the statement ends."""
+        if caps := self.directory.catalogs.caps.get(name.catalog):
+            allowance = self._allowances.setdefault(name.catalog, Allowance(caps))
+            table = CappedTable(table, allowance, self.control)
+        self.control.resources.callback(table.close)
+        self.tables[name] = table
+
+    def _open_logical(self, name: str) -> Table:
+        from opsql.engine.logical.table import LogicalTable
+
+        def open_part(part: TableName) -> Table | None:
+            if is_local(part.catalog, part.schema) and self.directory.derived_kind(part.table):
+                raise ProgrammingError("a part cannot be a view or a logical table")
+            return self._open(part)
+
+        schema, parts = self.directory.definition(name).open(
+            lambda parts: self._look_up(parts, Session(), open_part), self.now_ns
+        )
+        return LogicalTable(schema, parts, self.control)
 
     def _fresh(self) -> "Scope":
         return Scope(self.directory, self.session, Control())

@@ -2,15 +2,16 @@
 
 import threading
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from queue import Empty, Full, Queue
 
 import pyarrow as pa
 
-from opsql.connectors.contract import Scan, Table
+from opsql.connectors.contract import Scan, Support, Table
+from opsql.connectors.predicates import Predicate
 from opsql.engine.execution.control import POLL_SECONDS, Batches, Control
 from opsql.errors import SourceError
-from opsql.schema import TableSchema
 
 _BATCHES_AHEAD = 2
 
@@ -24,25 +25,58 @@ class Caps:
     requests: threading.Semaphore
 
 
-@dataclass
+class Allowance:
+    """What is left to one statement of a catalog's caps."""
+
+    def __init__(self, caps: Caps) -> None:
+        self._caps = caps
+        self._rows = 0
+        self._counting = threading.Lock()
+
+    def pull(self, batches: Batches, stopped: threading.Event) -> pa.RecordBatch | None:
+        while not self._caps.requests.acquire(timeout=POLL_SECONDS):
+            if stopped.is_set():
+                return None
+        try:
+            batch = next(batches, None)
+        finally:
+            self._caps.requests.release()
+        with self._counting:
+            self._rows += 0 if batch is None else batch.num_rows
+        if self._rows > self._caps.max_rows:
+            raise SourceError(
+                self._caps.catalog,
+                f"the query needs more than {self._caps.max_rows:,} rows; "
+                "narrow it, or raise this catalog's max_rows",
+            )
+        return batch
+
+
 class CappedTable:
     """An outside table. It is read ahead on a thread, so that sources work at the same time and
     a cancelled statement need not wait for a slow one."""
 
-    table: Table
-    caps: Caps
-    control: Control
-    _rows: int = field(default=0, init=False)
+    def __init__(self, table: Table, allowance: Allowance, control: Control) -> None:
+        self.table = table
+        self.schema = table.schema
+        self._allowance = allowance
+        self._control = control
+        self._producers: list[threading.Thread] = []
 
-    def __post_init__(self) -> None:
-        self.supports = self.table.supports
-        self.accepts = self.table.accepts
-        self.explain = self.table.explain
-        self.close = self.table.close
+    def supports(self, predicate: Predicate) -> Support:
+        return self.table.supports(predicate)
 
-    @property
-    def schema(self) -> TableSchema:
-        return self.table.schema
+    def accepts(self, scan: Scan) -> bool:
+        return self.table.accepts(scan)
+
+    def explain(self, scan: Scan) -> str:
+        return self.table.explain(scan)
+
+    def close(self) -> None:
+        self.table.close()
+        for producer in self._producers:
+            # Long enough to release a cursor on the server before the process exits.
+            producer.join(timeout=1)
 
     def read(self, scan: Scan) -> Batches:
         batches = self._read_ahead(scan)
@@ -64,7 +98,8 @@ class CappedTable:
         def produce() -> None:
             try:
                 with closing(self.table.read(scan)) as batches:
-                    while (batch := self._next(batches)) is not None and deliver(batch):
+                    pull = partial(self._allowance.pull, batches, stopped)
+                    while (batch := pull()) is not None and deliver(batch):
                         pass
                 deliver(None)
             except BaseException as error:
@@ -72,13 +107,14 @@ class CappedTable:
 
         producer = threading.Thread(target=produce, name="opsql-source", daemon=True)
         producer.start()
+        self._producers.append(producer)
         try:
             yield None
             while True:
                 try:
                     item = ready.get(timeout=POLL_SECONDS)
                 except Empty:
-                    self.control.check()
+                    self._control.check()
                     continue
                 if isinstance(item, BaseException):
                     raise item
@@ -89,17 +125,3 @@ class CappedTable:
             stopped.set()
             with suppress(Empty):
                 ready.get_nowait()
-            # Long enough to release a cursor on the server before the process exits.
-            producer.join(timeout=1)
-
-    def _next(self, batches: Batches) -> pa.RecordBatch | None:
-        with self.caps.requests:
-            batch = next(batches, None)
-        self._rows += 0 if batch is None else batch.num_rows
-        if self._rows > self.caps.max_rows:
-            raise SourceError(
-                self.caps.catalog,
-                f"the query needs more than {self.caps.max_rows:,} rows; "
-                "narrow it, or raise this catalog's max_rows",
-            )
-        return batch

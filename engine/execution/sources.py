@@ -7,30 +7,33 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from opsql.connectors.contract import Scan, Support, Table
+from opsql.connectors.contract import Aggregate, Grouping, Scan, Support, Table
 from opsql.connectors.predicates import Predicate
 from opsql.engine.execution.control import Batches, Control
 
 
 class Source:
-    def __init__(self, table: Table, scan: Scan, control: Control, measures: bool) -> None:
+    def __init__(self, table: Table, scan: Scan, control: Control) -> None:
         self.table = table
         self.scan = scan
         self.rows = 0
         self.size_bytes = 0
         self.seconds = 0.0
         """How long the engine waited for it."""
-        self._measures = measures
+        self._was_asked = False
+        self._is_discarded = False
         self._control = control
+        self._counts: dict[Scan, int] = {}
         self._opened: list[Batches] = []
         self._begun: Batches | None = None
         self._peeked: deque[pa.RecordBatch] = deque()
-        control.resources.callback(self._close)
+        control.resources.callback(self.close)
 
     def begin(self) -> Batches:
         """Send the request, if it is not already under way."""
         if self._begun is None:
-            batches = self.table.read(self.scan)
+            self._was_asked = True
+            batches = _nothing() if self._is_discarded else self.table.read(self.scan)
             self._opened.append(batches)
             self._begun = self._watch(batches)
         return self._begun
@@ -63,8 +66,33 @@ class Source:
         else:
             is_possible = rating is not Support.NONE and self.scan.limit is None
         if is_possible:
-            self._close()
+            self.close()
             self.scan, self._begun, self._peeked = narrowed, None, deque()
+
+    def discard(self) -> None:
+        """None of its rows can matter."""
+        self.close()
+        self._is_discarded, self._begun, self._peeked = True, None, deque()
+
+    def has_few_rows(self, most_rows: int) -> bool:
+        """Whether the request is known to cover so few, by asking the source for a count."""
+        if self._is_discarded or (self.scan.limit is not None and self.scan.limit <= most_rows):
+            return True
+        exact = (f for f in self.scan.filters if self.table.supports(f) is Support.EXACT)
+        counting = Scan(filters=tuple(exact), grouping=Grouping((), (Aggregate("count"),)))
+        if counting not in self._counts and self.table.accepts(counting):
+            batches = Source(self.table, counting, self._control).read()
+            self._counts[counting] = sum(batch[0][0].as_py() for batch in filter(len, batches))
+        return self._counts.get(counting, most_rows + 1) <= most_rows
+
+    def describe(self) -> str:
+        """The native request, and what it gave if it has been sent."""
+        if self._is_discarded:
+            return "not asked: the other side of the join has no key for it"
+        gave = (
+            f"gave {rows_text(self.rows)}, {self.size_bytes:,} bytes, in {time_text(self.seconds)}"
+        )
+        return self.table.explain(self.scan) + (f"\n{gave}" if self._was_asked else "")
 
     def _watch(self, batches: Batches) -> Batches:
         try:
@@ -76,7 +104,7 @@ class Source:
                 if batch is None:
                     return
                 self.rows += batch.num_rows
-                self.size_bytes += batch.nbytes if self._measures else 0
+                self.size_bytes += batch.nbytes
                 yield batch
         except BaseException as error:
             # DuckDB would turn it into text, so the statement keeps the error itself.
@@ -84,6 +112,18 @@ class Source:
                 self._control.fail(error)
             raise
 
-    def _close(self) -> None:
+    def close(self) -> None:
         while self._opened:
             self._opened.pop().close()
+
+
+def _nothing() -> Batches:
+    yield from ()
+
+
+def rows_text(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
+def time_text(seconds: float) -> str:
+    return f"{seconds * 1000:,.1f} ms"

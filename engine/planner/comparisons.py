@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import pyarrow as pa
 
+from opsql.connectors.contract import TimeBucket
 from opsql.connectors.predicates import And, Compare, In, Or, Predicate, Value
 from opsql.engine.values import EPOCH, NANOSECONDS_IN
 from opsql.schema import Field
@@ -82,6 +83,12 @@ def fixed_bucket(expression: p.Expression) -> tuple[p.Expression, int, int] | No
         case _:
             return None
     return (without_widening(moment), *steps) if steps[0] > 0 and moment.type.zone else None
+
+
+def fits_unit(field: Field, bucket: TimeBucket) -> bool:
+    """Whether each bucket starts at a time that the field can hold."""
+    tick_ns = NANOSECONDS_IN[field.type.unit]
+    return not (bucket.width_ns % tick_ns or bucket.origin_ns % tick_ns)
 
 
 def holds_exactly(data_type: pa.DataType, value: Any) -> bool:

@@ -27,9 +27,9 @@ def find_key_flows(plan: p.Plan, requests: Mapping[str, Request]) -> list[KeyFlo
         if giver and target and (field := _field(requests[target[0]], target[1])):
             flows.append(KeyFlow(*giver, target[0], field))
 
-    def likely_size(flow: KeyFlow) -> tuple[bool, bool, int]:
+    def likely_size(flow: KeyFlow) -> tuple[bool, int]:
         scan = requests[flow.giver].scan
-        return scan.limit is None, scan.grouping is None, -len(scan.filters)
+        return scan.limit is None, -len(scan.filters)
 
     return sorted(flows, key=likely_size)
 

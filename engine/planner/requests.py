@@ -1,6 +1,6 @@
 """Replaces each table of a plan with a request to its source, which does as much as it can."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,9 +14,11 @@ from opsql.translators.sql import plan as p
 from opsql.translators.sql.walk import (
     columns_in,
     conjuncts,
+    inputs_of,
     is_repeatable,
     map_expressions,
     map_inputs,
+    outer_columns,
     substitute,
 )
 
@@ -68,6 +70,8 @@ class RequestMaker:
                 return self._read(self._filter(plan))
             case p.Aggregate(source) if pipeline := self._pipeline(source):
                 return self._group(plan, pipeline)
+            case p.Aggregate() if self._pushdown and (early := self._group_before_joins(plan)):
+                return self.rewrite(early)
             case p.Limit(source, int(count), offset) if count + offset <= _LARGEST_LIMIT:
                 return replace(plan, input=self._first_rows(source, count + offset))
         return map_inputs(plan, self.rewrite)
@@ -132,16 +136,34 @@ class RequestMaker:
         table = pipeline.table
         inlined = map_expressions(plan, pipeline.inline)
         assert isinstance(inlined, p.Aggregate)
-        if table.local:
-            reason = "a filter runs here first"
-        elif not (split := split_grouping(inlined, table.fields)):
-            reason = "it needs the rows themselves"
-        elif self._accepts(table, scan := replace(table.request.scan, grouping=split.grouping)):
-            return split.finish(self._stream(replace(table.request, scan=scan), split.columns))
-        else:
-            reason = "the source cannot compute it exactly"
-        source = pipeline.rebuild(self._read(table, f"the grouping runs here: {reason}"))
+        rows = filtered(table.scan, table.local)
+        grouped = self._grouped(inlined, [rows] if table.local else [], table.scan, table)
+        if not isinstance(grouped, str):
+            return grouped
+        source = pipeline.rebuild(self._read(table, f"the grouping runs here: {grouped}"))
         return map_inputs(plan, lambda i: source if i is plan.input else self.rewrite(i))
+
+    def _grouped(
+        self, plan: p.Aggregate, between: list[p.Plan], below: p.Plan, table: _Filtered
+    ) -> p.Plan | str:
+        """The plan over the source's own groups, or else the reason why it cannot be."""
+        if Support.SUPERSET in table.request.ratings:
+            return "a filter is checked again first"
+        if not (split := split_grouping(plan, between, below, table.fields)):
+            return "a filter runs here first" if table.local else "it needs the rows themselves"
+        if not self._accepts(table, scan := replace(table.request.scan, grouping=split.grouping)):
+            return "the source cannot compute it exactly"
+        return split.finish(self._stream(replace(table.request, scan=scan), split.columns))
+
+    def _group_before_joins(self, plan: p.Aggregate) -> p.Plan | None:
+        """Have one of the joined tables grouped by its source. The caller tries the others."""
+        for path in _paths_to_tables(plan.input):
+            table = self._filter(path[-1])
+            if not table.local:
+                grouped = self._grouped(plan, path[:-1], path[-1], table)
+                if not isinstance(grouped, str):
+                    return grouped
+        return None
 
     def _first_rows(self, plan: p.Plan, count: int) -> p.Plan:
         """Rewrite a plan of which only the first rows are wanted. The caller still cuts it."""
@@ -165,6 +187,20 @@ class RequestMaker:
 
     def _accepts(self, table: _Filtered, scan: Scan) -> bool:
         return self._tables[table.scan.table].accepts(scan)
+
+
+def _paths_to_tables(plan: p.Plan) -> Iterator[list[p.Plan]]:
+    """Through the steps that treat equal rows alike."""
+    match plan:
+        case p.Scan() | p.Filter(p.Scan()):
+            yield [plan]
+        case p.Filter() | p.Compute() | p.Join() if not _is_lateral(plan):
+            for source in inputs_of(plan):
+                yield from ([plan, *path] for path in _paths_to_tables(source))
+
+
+def _is_lateral(plan: p.Plan) -> bool:
+    return isinstance(plan, p.Join) and bool(outer_columns(plan.right))
 
 
 def _why_local(condition: p.Expression, fields: Fields, *, offered: bool, rating: Support) -> str:

@@ -1,10 +1,9 @@
 """EXPLAIN [ANALYZE]: the SQL that a search becomes, and what each source is asked."""
 
 import time
-from collections.abc import Iterator
 from textwrap import indent
 
-from opsql.engine.execution.sources import Source
+from opsql.engine.execution.sources import rows_text, time_text
 from opsql.engine.language import QUERY_KEYWORDS, Language, sql_keyword
 from opsql.engine.planner.planning import Plan
 from opsql.engine.result import Result
@@ -45,23 +44,16 @@ def explanation(statement: Statement, *, analyzes: bool, language: Language | No
     plan = queries.plan(query, scope)
     if analyzes:
         planned = time.perf_counter()
-        batches, sources = queries.run(plan, scope, measures=True)
+        batches, sources = queries.run(plan, scope)
         rows = sum(batch.num_rows for batch in batches)
-        times = _milliseconds(planned - started), _milliseconds(time.perf_counter() - planned)
-        summary = [f"Result: {_rows(rows)}, planned in {times[0]} and run in {times[1]}"]
+        times = time_text(planned - started), time_text(time.perf_counter() - planned)
+        summary = [f"Result: {rows_text(rows)}, planned in {times[0]} and run in {times[1]}"]
     else:
         sources, summary = queries.sources(plan, scope), []
     for name, request in plan.requests.items():
-        lines += [f"{request.table}:", *_described(sources[name], analyzes=analyzes)]
+        lines += [f"{request.table}:", indent(sources[name].describe(), "  ")]
         lines += [f"  not pushed: {note}" for note in request.notes] + [""]
     return "\n".join([*lines, _local_work(plan), *summary])
-
-
-def _described(source: Source, *, analyzes: bool) -> Iterator[str]:
-    yield indent(source.table.explain(source.scan), "  ")
-    if analyzes:
-        waited = _milliseconds(source.seconds)
-        yield f"  gave {_rows(source.rows)}, {source.size_bytes:,} bytes, in {waited}"
 
 
 def _local_work(plan: Plan) -> str:
@@ -76,11 +68,3 @@ def _local_work(plan: Plan) -> str:
     work = ", ".join(filter(None, steps)) or "nothing more"
     sends = "; the keys of a small side are sent to the other" if plan.local.key_flows else ""
     return f"Here, {'without' if plan.local.shortcut else 'in'} DuckDB: {work}{sends}"
-
-
-def _rows(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
-
-
-def _milliseconds(seconds: float) -> str:
-    return f"{seconds * 1000:,.1f} ms"

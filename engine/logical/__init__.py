@@ -1,0 +1,1 @@
+"""Logical tables: one name over parts in several sources, each with its own fields and times."""
