@@ -48,15 +48,18 @@ class Queries:
             plan = self.plan(scope.bind(translation.query), scope)
             slots, warnings = translation.slots, translation.warnings
             is_reusable = translation.reusable and not warnings
-        if shape and is_reusable and scope.is_reusable:
+        if shape and is_reusable and scope.is_reusable and not plan.subqueries:
             self._cache.add(shape, slots, plan, scope.described)
         return plan, warnings
 
     def plan(self, query: p.Query, scope: Scope) -> Plan:
         try:
-            return plan_query(query, scope.tables, pushdown=scope.session.pushdown)
+            plan = plan_query(query, scope.tables, scope.combining, pushdown=scope.session.pushdown)
         except RecursionError:
             raise ProgrammingError(TOO_DEEP) from None
+        for name, table in plan.subqueries.items():
+            scope.adopt(name, table)
+        return plan
 
     def sources(self, plan: Plan, scope: Scope) -> dict[str, Source]:
         return {

@@ -39,6 +39,8 @@ class Scope:
         # Whole microseconds, so that `datetime` holds the same moment.
         self.now_ns = time.time_ns() // 1000 * 1000
         self.tables: dict[TableName, Table] = {}
+        self.combining: dict[TableName, Table] = {}
+        """Those of `tables` whose sources can run whole subqueries, without their caps."""
         self.described: dict[Parts, tuple[TableName, TableSchema]] = {}
         self.is_reusable = True
         """Whether the plan depends on nothing but its text, the session and `described`."""
@@ -126,6 +128,8 @@ class Scope:
                 table = self.directory.catalogs[name.catalog].open_table(name.schema, name.table)
             if table is None:
                 return None
+            if hasattr(table, "combine"):
+                self.combining[name] = table
             self.adopt(name, table)
         return self.tables[name]
 

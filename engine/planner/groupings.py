@@ -71,15 +71,15 @@ def split_grouping(
         restated = [(map_expressions(step, source.over_keys), below) for step, below in steps]
     except _NotSplittableError:
         return None
-    # Without keys a source gives a row even for no input, where GROUP BY a constant gives none.
-    if not source.keys and (keys or between or source.weighs or not source.aggregates):
-        return None
     is_final = (
         plan.sets is None
         and not between
         and {key for _, key in keys} == set(source.keys.values())
         and all(isinstance(of, _Partial) and of.filter is None for _, of in functions)
     )
+    # Without keys a source gives a row even for no input, which only the final answer may have.
+    if not source.keys and not (is_final and source.aggregates):
+        return None
 
     def finish(rows: p.Plan) -> p.Plan:
         for step, below in reversed(restated):
@@ -137,7 +137,6 @@ class _SourceGrouping:
     is_padded: bool
     keys: dict[str | TimeBucket, p.Column]
     aggregates: dict[Aggregate, p.Column]
-    weighs: bool = False
 
     def key(self, key: p.Expression) -> p.Expression:
         if key in self.fields and not key.type.members:
@@ -187,13 +186,14 @@ class _SourceGrouping:
         if (of.distinct or of.call.name in _BLIND_TO_REPEATS) and not of.order and operands_of(of):
             arguments = tuple(map(self.over_keys, of.call.arguments))
             return replace(of, call=replace(of.call, arguments=arguments), filter=condition)
+        if of.distinct:
+            raise _NotSplittableError
         return self._weighted(of.call, condition)
 
     def _weighted(self, function: p.Call, condition: p.Expression | None) -> _Partial:
         """An aggregate of a value that is the same throughout each of the source's groups."""
         if function.name not in ("count", "sum", "avg") or len(function.arguments) != 1:
             raise _NotSplittableError
-        self.weighs = True
         value, rows = self.over_keys(function.arguments[0]), self._rows()
         has_value = call("not", call("is_null", value))
         parts: dict[Function, p.Expression] = {}
