@@ -123,6 +123,7 @@ class Config:
     store: Settings
     catalogs: Mapping[str, Section]
     tables: Mapping[str, Section]
+    pipelines: Mapping[str, Section]
 
 
 def load_config(home: Path) -> Config:
@@ -135,7 +136,7 @@ def load_config(home: Path) -> Config:
         raise ProgrammingError(f"{file}: the file must be saved as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ProgrammingError(f"{file}: {error}") from None
-    root = Section(values, file).allow("query", "store", "catalogs", "tables")
+    root = Section(values, file).allow("query", "store", "catalogs", "tables", "pipelines")
     query = root.section("query").allow("memory_limit", "timeout")
     catalogs = root.section("catalogs").sections()
     for name, catalog in catalogs.items():
@@ -148,6 +149,7 @@ def load_config(home: Path) -> Config:
         store=_store_settings(root.section("store")),
         catalogs=catalogs,
         tables=root.section("tables").sections(),
+        pipelines=root.section("pipelines").sections(),
     )
 
 

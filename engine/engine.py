@@ -14,7 +14,7 @@ from opsql.engine.config import load_config
 from opsql.engine.execution.control import Control
 from opsql.engine.execution.executor import Executor
 from opsql.engine.home import resolve_home
-from opsql.engine.language import QUERY_KEYWORDS, Language, sql_keyword
+from opsql.engine.language import QUERY_KEYWORDS, Language, misspelt_sql, sql_keyword
 from opsql.engine.planner.planning import Plan
 from opsql.engine.queries import Queries
 from opsql.engine.result import Result
@@ -22,7 +22,7 @@ from opsql.engine.session import Session
 from opsql.engine.statements import STATEMENTS
 from opsql.engine.statements.explaining import explanation
 from opsql.engine.statements.statement import Statement
-from opsql.errors import NotSupportedError, ProgrammingError
+from opsql.errors import NotSupportedError, ProgrammingError, TextError
 
 if TYPE_CHECKING:
     from opsql.connectors.store import StoreConnector
@@ -82,8 +82,10 @@ class Engine:
             statement.choose(keyword)
             with closing(scope.control):
                 return STATEMENTS[keyword](statement)
-        except BaseException:
+        except BaseException as error:
             scope.control.close()
+            if isinstance(error, TextError) and not (keyword or language or session.default_table):
+                raise misspelt_sql(text) or error from None
             raise
 
     def search(self, text: str, session: Session) -> tuple["Translation", Result]:

@@ -1,7 +1,10 @@
 """Tells SQL from a search."""
 
 import re
+from difflib import get_close_matches
 from typing import Literal
+
+from opsql.errors import TextError
 
 Language = Literal["sql", "search"]
 
@@ -20,3 +23,13 @@ def sql_keyword(text: str) -> str | None:
     found = _FIRST_WORD.match(text)
     word = found[1].upper() if found else None
     return word if word in _KEYWORDS else None
+
+
+def misspelt_sql(text: str) -> TextError | None:
+    """A better complaint about a text that failed as a search, if it was likely meant as SQL."""
+    found = _FIRST_WORD.match(text)
+    if found and not re.search(r"(?i)\b(source|index)\s*=", text):
+        for keyword in get_close_matches(found[1].upper(), _KEYWORDS, n=1, cutoff=0.74):
+            reason = f"unexpected '{found[1]}'; did you mean {keyword}?"
+            return TextError(reason, text, found.start(1))
+    return None
