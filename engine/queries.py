@@ -39,6 +39,7 @@ class Queries:
         if shape and (plan := self._cache.find(shape, scope.describe, scope.tables)):
             return plan, ()
         slots: Sequence[Slot]
+        warnings: tuple[str, ...]
         if is_sql:
             tree = parse(text)
             plan = self.plan(scope.bind(tree, text, parameters), scope)

@@ -14,12 +14,13 @@ from opsql.translators.sql import DUCKDB_SETTINGS, conform, explain_failure
 
 _BATCH_ROWS = 65_536
 _LOCKED_DOWN = {
-    "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
     "allow_persistent_secrets": False,
     "python_enable_replacements": False,
+    "enable_external_access": False,
+    "lock_configuration": True,
 }
 
 
@@ -52,9 +53,8 @@ class DuckDB:
         self._spill = tempfile.TemporaryDirectory(prefix="opsql-spill-")
         self._database = duckdb.connect(
             config={"temp_directory": self._spill.name, "memory_limit": f"{memory_limit_bytes}B"}
-            | _LOCKED_DOWN
         )
-        for name, value in {**DUCKDB_SETTINGS, "lock_configuration": True}.items():
+        for name, value in {**DUCKDB_SETTINGS, **_LOCKED_DOWN}.items():
             self._database.execute(f"SET GLOBAL {name} = ?", [value])
 
     def run(

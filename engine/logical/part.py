@@ -28,6 +28,7 @@ from opsql.types import convert
 
 _ALL_ROWS = And(())
 _NO_ROWS = Or(())
+_OPPOSITES: dict[Predicate, Predicate] = {_ALL_ROWS: _NO_ROWS, _NO_ROWS: _ALL_ROWS}
 
 
 class PartRequest(NamedTuple):
@@ -156,7 +157,7 @@ class Part:
         match predicate:
             case Not(operand):
                 inner = self._restate(operand)
-                return inner and {_ALL_ROWS: _NO_ROWS, _NO_ROWS: _ALL_ROWS}.get(inner, Not(inner))
+                return None if inner is None else _OPPOSITES.get(inner, Not(inner))
             case And(operands) | Or(operands):
                 kind = type(predicate)
                 neutral, deciding = (_ALL_ROWS, _NO_ROWS) if kind is And else (_NO_ROWS, _ALL_ROWS)

@@ -46,7 +46,7 @@ def _widens(source: Type, target: Type) -> bool:
     if source.is_integer:
         bits = INTEGER_BITS[source.name]
         if target.name == "decimal":
-            return 10 ** (target.precision - target.scale) > 1 << (bits - 1)
+            return len(str(1 << (bits - 1))) <= target.precision - target.scale
         return bits <= (53 if target.name == "double" else INTEGER_BITS.get(target.name, 0))
     if source.is_timestamp:
         same_clock = (source.name, source.zone) == (target.name, target.zone)
@@ -107,7 +107,7 @@ def holds_exactly(data_type: pa.DataType, value: Any) -> bool:
     if type(value) is not float or not math.isfinite(value):
         return False
     if pa.types.is_float32(data_type):
-        return abs(value) < 3e38 and struct.unpack("f", struct.pack("f", value))[0] == value
+        return abs(value) < 3e38 and struct.unpack("f", struct.pack("f", value)) == (value,)
     return bool(pa.types.is_float64(data_type))
 
 

@@ -55,7 +55,7 @@ def selection(condition: p.Expression, fields: Fields, truth: bool = True) -> Se
             predicate = _test(name, subject, constants, fields, truth)
         case _:
             return None
-    return predicate and Selection(predicate)
+    return Selection(predicate) if predicate else None
 
 
 def _combine(kind: type[And] | type[Or], parts: list[Selection | None]) -> Selection | None:

@@ -11,7 +11,8 @@ from opsql.translators.sql.walk import map_sources, parts
 
 def _copied_table(query: p.Query) -> tuple[p.Scan | None, dict[p.Column, p.Expression]]:
     """The table of which each row of the query is one row, and how its columns are computed."""
-    plan, formulas = query.plan, {}
+    plan = query.plan
+    formulas: dict[p.Column, p.Expression] = {}
     while isinstance(plan, p.Compute | p.Filter | p.Sort | p.Limit):
         if isinstance(plan, p.Compute):
             formulas.update(plan.items)

@@ -15,8 +15,9 @@ from opsql.engine.statements.origins import declared_kinds, with_event_time
 from opsql.engine.statements.statement import Statement
 from opsql.errors import NotSupportedError, ProgrammingError, unknown_name
 from opsql.schema import POSITION, TIME, TableSchema
-from opsql.translators.sql import Builder, parse
+from opsql.translators.sql import parse
 from opsql.translators.sql import plan as p
+from opsql.translators.sql.casts import cast
 from opsql.translators.sql.coercion import common_type
 from opsql.translators.sql.types import VARCHAR, from_arrow
 
@@ -84,7 +85,7 @@ def _in_types_of(schema: TableSchema, query: p.Query, zone: str) -> p.Query:
         is_text = wanted == VARCHAR and column.type.name in ("ipaddress", "uuid", "json")
         if not (common_type(column.type, wanted) or is_spelled_time or is_text):
             raise ProgrammingError(f"column '{name}' holds {wanted}, not {column.type}")
-        value = column if is_text else Builder(zone).cast(column, wanted)
+        value = column if is_text else cast(column, wanted, zone)
         items.append((p.Column(name, value.type), value))
     columns = tuple(column for column, _ in items)
     return p.Query(p.Compute(query.plan, tuple(items)), columns, query.names)
