@@ -1,0 +1,1 @@
+"""From a processing script to a checked graph of statements. Nothing here runs a script."""
