@@ -2,12 +2,13 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from opsql.errors import CorruptionError, ProgrammingError
-from opsql.storage import inspection, recovery
+from opsql.storage import inspection, outbox, recovery
 from opsql.storage.disk import Disk
 from opsql.storage.manifest import ManifestStore, State, group_prefix
 from opsql.storage.metadata import ABSENT, Record
@@ -21,15 +22,31 @@ _KEEP_ALL = Settings(retention={ERRORS_TABLE: Retention()})
 
 
 def back_up(store: Store, target: Path) -> list[str]:
-    """Each table is copied as of one moment, with its offsets and consumer groups."""
-    with disk_errors("back up"), _verified_folder(target) as draft, Store(draft) as copy:
-        for name in store.tables():
-            # Groups first: one that ran ahead of the copied rows would skip rows after a restore.
-            manifest = store.table(name).manifest()
-            groups = store.site.metadata.scan(group_prefix(manifest.id)) if manifest else {}
-            if snapshot := store.snapshot(name):
-                with snapshot:
-                    _copy_table(store.site, snapshot.view, groups, copy.site)
+    """Each table is copied as of one moment, with its offsets, groups and the pipelines' state."""
+    site, tables = store.site, []
+    with (
+        disk_errors("back up"),
+        _verified_folder(target) as draft,
+        Store(draft) as copy,
+        ExitStack() as snapshots,
+    ):
+        with ExitStack() as pause:
+            # Otherwise a restored pipeline could repeat rows that its tables hold, or skip some.
+            outboxes = sorted(site.folder.glob(f"{outbox.OUTBOXES_FOLDER}/*"))
+            for folder in outboxes:
+                pause.enter_context(outbox.standing_still(site, folder.name))
+            for name in store.tables():
+                # Groups first: one that ran ahead of the copied rows would skip rows.
+                manifest = store.table(name).manifest()
+                groups = site.metadata.scan(group_prefix(manifest.id)) if manifest else {}
+                if snapshot := store.snapshot(name):
+                    tables.append((snapshots.enter_context(snapshot).view, groups))
+            for path in chain.from_iterable(map(outbox.files_of, outboxes)):
+                # A parcel that was just delivered is removed without the lock.
+                with suppress(FileNotFoundError):
+                    _copy_file(path, draft / path.relative_to(site.folder))
+        for view, groups in tables:
+            _copy_table(site, view, groups, copy.site)
         return copy.tables()
 
 
@@ -38,11 +55,10 @@ def restore(backup: Path, target: Path) -> None:
     if not (backup / METADATA_FILE).is_file():
         raise ProgrammingError(f"{backup} is not a backup: it has no {METADATA_FILE}")
     with disk_errors("restore"), _verified_folder(target) as draft:
-        _copy_file(backup / METADATA_FILE, draft / METADATA_FILE)
-        for path in sorted(backup.glob(f"{TABLES_FOLDER}/*")):
-            Disk().make_folder(draft / TABLES_FOLDER / path.name)
-            for file in path.iterdir():
-                _copy_file(file, draft / file.relative_to(backup))
+        for folder in backup.glob(f"{TABLES_FOLDER}/*"):
+            Disk().make_folder(draft / folder.relative_to(backup))
+        for path in (backup / METADATA_FILE, *backup.glob("*/*/*")):
+            _copy_file(path, draft / path.relative_to(backup))
 
 
 @contextmanager
@@ -93,6 +109,8 @@ def _copy_table(source: Site, view: View, groups: dict[str, Record], target: Sit
 
 
 def _copy_file(source: Path, target: Path) -> None:
+    if not target.parent.is_dir():
+        Disk().make_folder(target.parent)
     shutil.copyfile(source, target)
     Disk().sync(target)
     Disk().sync(target.parent)

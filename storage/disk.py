@@ -42,6 +42,9 @@ class Disk:
     def remove(self, path: Path) -> None:
         path.unlink(missing_ok=True)
 
+    def rename(self, path: Path, new: Path) -> None:
+        path.replace(new)
+
     def make_folder(self, folder: Path) -> None:
         if not folder.parent.is_dir():
             self.make_folder(folder.parent)

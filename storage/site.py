@@ -79,6 +79,14 @@ class Site:
     def is_orphan(self, part: Part) -> bool:
         return not self.locks.is_taken(part.owner)
 
+    def require_space(self) -> None:
+        free, reserved = self.disk.free_bytes(self.folder), self.settings.reserved_bytes
+        if free < reserved:
+            raise OperationalError(
+                f"the disk of {self.folder} is full: {free >> 20} MB are free, and"
+                f" {reserved >> 20} MB are kept for upkeep; free some space or drop a table"
+            )
+
     def wait_for(self, condition: Callable[[], bool], seconds: float) -> bool:
         pause, longest = _POLL_SECONDS
         while not condition():

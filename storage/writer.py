@@ -158,7 +158,7 @@ class Writer:
             except Error as error:
                 request.error = error
         if accepted:
-            self._require_space()
+            self._site.require_space()
             ledger = self._ledger_for(view, group[0].partition, [head for head, _ in accepted])
             if ledger is None or not self._add(ledger, accepted):
                 return False
@@ -185,15 +185,6 @@ class Writer:
             request.producer,
             None if schema is state.schema else schema,
         )
-
-    def _require_space(self) -> None:
-        site = self._site
-        free, reserved = site.disk.free_bytes(site.folder), site.settings.reserved_bytes
-        if free < reserved:
-            raise OperationalError(
-                f"the disk of {site.folder} is full: {free >> 20} MB are free, and"
-                f" {reserved >> 20} MB are kept for upkeep; free some space or drop a table"
-            )
 
     def _ledger_for(self, view: View, wanted: int | None, heads: list[Head]) -> _OpenLedger | None:
         """The ledger to add to, or None after one step towards having it."""

@@ -273,6 +273,15 @@ def test_truncated_file(machine, blocks, closed):
         numbers(machine.start().store)
 
 
+def test_nothing_is_added_behind_a_truncation(machine):
+    process = started(machine, 3)
+    numbers(process.store)
+    (ledger,) = machine.files()
+    ledger.write_bytes(ledger.read_bytes()[: 2 * BLOCK_BYTES])
+    with pytest.raises(CorruptionError, match=ledger.name):
+        send(process, 3)
+
+
 def test_false_denial(machine):
     started(machine, 2).kill()
     (ledger,) = machine.files()

@@ -41,6 +41,7 @@ class Machine:
         self.records, self.revision = {}, 0
         self.processes = []
         self.durable, self.dirty, self.named, self.removed = {}, {}, set(), {}
+        self.replaced = set()
         folder.mkdir(exist_ok=True)
 
     def start(self, **settings):
@@ -58,16 +59,19 @@ class Machine:
         """Each unsynced sector and name survives with the chance `keep`."""
         self.kill_all()
         keep = self.random.choice([0, 0.5, 0.9, 1]) if keep is None else keep
-        for path in self.files():
+        for path in self.files(folder="*"):
             if path not in self.named and self.random.random() >= keep:
                 path.unlink()
             elif path in self.durable:
                 self.write_back(path, keep)
                 path.write_bytes(self.durable[path])
         for path, data in self.removed.items():
-            if path.parent.exists() and self.random.random() >= keep:
+            # A rename is atomic: where the new file is lost, the old one is back.
+            lost = path in self.replaced and not path.exists()
+            if path.parent.exists() and (lost or self.random.random() >= keep):
                 path.write_bytes(data)
-        self.named, self.removed = set(self.files()), {}
+                self.durable[path] = bytearray(data)
+        self.named, self.removed = set(self.files(folder="*")), {}
 
     def write_back(self, path, chance=1):
         cached, durable = path.read_bytes(), self.durable[path]
@@ -77,9 +81,11 @@ class Machine:
                 durable.extend(bytes(max(0, start - len(durable))))
                 durable[start : start + len(sector)] = sector
 
-    def files(self, pattern="*"):
+    def files(self, pattern="*", folder="tables"):
         # By number and not by the table's random id, which the seed does not decide.
-        return sorted(self.folder.glob(f"tables/*/{pattern}"), key=lambda p: (len(p.stem), p.name))
+        return sorted(
+            self.folder.glob(f"{folder}/*/{pattern}"), key=lambda p: (len(p.stem), p.name)
+        )
 
 
 class Process:
@@ -167,6 +173,7 @@ class SimulatedDisk(Disk):
     def open(self, path, *, create=False):
         if create:
             self.process.step("create")
+            self.machine.durable.pop(path, None)
         return SimulatedFile(self.process, path, create)
 
     def remove(self, path):
@@ -174,6 +181,17 @@ class SimulatedDisk(Disk):
         if path in self.machine.named and path.exists():
             self.machine.removed[path] = path.read_bytes()
         super().remove(path)
+
+    def rename(self, path, new):
+        self.process.step("rename")
+        machine = self.machine
+        if new in machine.named and new.exists():
+            machine.removed[new] = new.read_bytes()
+            machine.replaced.add(new)
+        machine.named.discard(new)
+        machine.durable[new] = machine.durable.pop(path)
+        machine.dirty[new] = machine.dirty.pop(path, set())
+        super().rename(path, new)
 
     def sync(self, path):
         self.process.step("sync folder")
