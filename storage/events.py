@@ -15,13 +15,10 @@ from opsql.storage.fields import (
     LARGE_INTEGERS,
     PATH,
     merge_fields,
-    merge_schemas,
     notes_of,
 )
 from opsql.timestamps import parse_timestamps
 from opsql.types import as_text, convert, has_large_integers, map_elements, plain
-
-__all__ = ["SPARSE", "merge_schemas", "prepare_events"]
 
 SPARSE = "_sparse"
 """The column of a segment that holds its rarest fields."""
@@ -41,7 +38,9 @@ def prepare_events(
     declared: Mapping[str, str] | None = None,
     time_field: str | None = None,
     zone: str = "UTC",
+    arrival_ns: int | None = None,
 ) -> pa.RecordBatch:
+    """Events that have no time of their own get `arrival_ns`, which is now by default."""
     declared = declared or {}
     check_declared(declared)
     columns: dict[str, _Column] = {}
@@ -54,6 +53,8 @@ def prepare_events(
             absent = pa.field(name, pa.null()), pa.nulls(batch.num_rows)
             columns[name] = _finished(*absent, declared[name], zone)
     times = _take_times(columns, batch.num_rows, time_field, zone)
+    if times.null_count:
+        times = times.fill_null(pa.scalar(arrival_ns or time.time_ns(), TIME_TYPE))
     kept = [(_clear_of_reserved(f, columns), values) for f, values in columns.values()]
     fields, arrays = zip(*kept, (pa.field(TIME, TIME_TYPE), times), strict=True)
     return pa.RecordBatch.from_arrays(list(arrays), schema=pa.schema(fields))
@@ -116,7 +117,7 @@ def _joined(first: _Column, second: _Column) -> _Column:
 
 
 def _take_times(columns: dict[str, _Column], rows: int, named: str | None, zone: str) -> pa.Array:
-    """Each event's time. The fields that gave it are dropped or retyped in `columns`."""
+    """Each event's time, or null. The fields that gave it are dropped or retyped in `columns`."""
     times = pa.nulls(rows, TIME_TYPE)
     for name in dict.fromkeys((*_TIME_ONLY_NAMES[:2], named or TIME, TIME, *TIME_FIELD_NAMES)):
         if name not in columns or pa.types.is_nested(columns[name][1].type):
@@ -131,7 +132,7 @@ def _take_times(columns: dict[str, _Column], rows: int, named: str | None, zone:
         elif name in TIME_FIELD_NAMES and name != named and values.type != TIME_TYPE:
             parsed = pc.if_else(pc.less(parsed, _EARLIEST_GUESSED_TIME), None, parsed)
         times = parsed if times.null_count == rows else pc.coalesce(times, parsed)
-    return times.fill_null(pa.scalar(time.time_ns(), TIME_TYPE)) if times.null_count else times
+    return times
 
 
 def _is_iso_text(field: pa.Field, values: pa.Array) -> bool:

@@ -116,10 +116,8 @@ class Filters:
         column = reader.columns.get(name) or reader.columns.get(SPARSE)
         if column is None or not reader.holds(name):
             return False
-        is_dense = name in reader.columns
-        if isinstance(leaf, Exists) and is_dense and not pa.types.is_list(column.type):
-            if column.nulls in (0, reader.summary.rows):
-                return not column.nulls
+        if isinstance(leaf, Exists) and not column.nulls and not pa.types.is_list(column.type):
+            return True
         clues = clues_for(leaf) if self._is_indexed_as_read(name, column) else None
         return all_of([_of_clues(column.text, clues), self._reading(name, leaf, column)])
 

@@ -1,4 +1,4 @@
-"""One segment's share of a grouping: from its rollups if it can, else from codes, else from rows."""
+"""One segment's share of a grouping: from rollups if it can, else from codes, else from rows."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass

@@ -37,6 +37,11 @@ class Cache:
                 _entries[self, key] = value
 
     def clear(self) -> None:
-        with _lock:
-            for key in [key for key in _entries if key[0] is self]:
-                del _entries[key]
+        forget(lambda owner, _: owner is self)
+
+
+def forget(chosen: Callable[[object, Any], bool]) -> None:
+    """Drop the entries chosen by their owner and key."""
+    with _lock:
+        for entry in [entry for entry in _entries if chosen(*entry)]:
+            del _entries[entry]

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -28,9 +28,9 @@ _LEAST_REPEATS = 8
 _SAMPLE_ROWS = 4096
 
 
-def write_segment(stem: Path, batches: Sequence[pa.RecordBatch]) -> SegmentSummary:
+def write_segment(stem: Path, batches: Iterable[pa.RecordBatch]) -> SegmentSummary:
     """Write and fsync both files. The caller fsyncs their folder."""
-    rows = _in_time_order(unify(batches))
+    rows = _in_time_order(unify(list(batches)))
     if not 0 < len(rows) <= MAX_SEGMENT_ROWS:
         raise InternalError(f"a segment cannot hold {len(rows)} rows")
     encoded = _encode_repetitive(rows)

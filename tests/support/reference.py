@@ -5,7 +5,7 @@ import operator
 import re
 import unicodedata
 from fnmatch import fnmatchcase
-from functools import cmp_to_key
+from functools import cache, cmp_to_key
 
 import pyarrow as pa
 
@@ -14,6 +14,7 @@ from opsql.connectors.predicates import And, Compare, Exists, In, Like, Match, N
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
+@cache
 def words(text, extra=""):
     """The token rule, from Unicode's own tables."""
     found = [""]
@@ -27,6 +28,7 @@ def words(text, extra=""):
     return [word for word in found if word]
 
 
+@cache
 def holds_phrase(value, phrase):
     wanted, tokens = words(phrase, "*?"), words(value)
     if not words(phrase):
@@ -54,7 +56,7 @@ def _passes(leaf, value):
             spelled = ({"%": ".*", "_": "."}.get(p) or re.escape(p[-1]) for p in pieces)
             return bool(re.fullmatch("".join(spelled), value, re.DOTALL))
         case Regex(_, pattern):
-            return bool(re.search(pattern, value))
+            return bool(re.search(pattern, value, re.ASCII))
         case Match(_, phrase):
             return holds_phrase(value, phrase.text)
 
