@@ -59,10 +59,9 @@ class Case:
             f"UNNEST(transform(ARRAY[{v}], v -> ROW(v))) WITH ORDINALITY t{n}({n}, {n}_)"
             for n, v in pairs
         )
-        return (
-            f"SELECT TRY({expression}), TRY(({expression}) IS NULL) IS NULL "
-            f"FROM {', '.join(tables)} ORDER BY {', '.join(f'{n}_' for n, _ in pairs)}"
-        )
+        order = ", ".join(f"{name}_" for name, _ in pairs)
+        # The array tells a failure from a null.
+        return f"SELECT TRY(ARRAY[{expression}]) FROM {', '.join(tables)} ORDER BY {order}"
 
     def answer(self, types, rows):
         """In the form that is recorded."""
@@ -70,7 +69,7 @@ class Case:
             re.sub(r"varchar\(\d+\)", "varchar", of).replace(", ", ",").lower() for of in types
         ]
         if " @ " in self.line:
-            return [types[0], [ERROR if failed else value for value, failed in rows]]
+            return [types[0][6:-1], [ERROR if value is None else value[0] for [value] in rows]]
         if not re.search(r"ORDER BY [^()]*$", self.line):
             rows = sorted(rows, key=lambda row: json.dumps(row, sort_keys=True))
         return [*types, rows]

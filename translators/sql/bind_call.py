@@ -114,7 +114,8 @@ def _aggregation(
     if exp.IgnoreNulls in clauses and not call.arguments[: name not in AGGREGATES]:
         raise ProgrammingError(f"{name} cannot take IGNORE NULLS")
     where = clauses.get(exp.Filter)
-    return p.Aggregation(call, distinct, where and place.condition(where.expression.this), order)
+    condition = place.condition(where.expression.this) if where else None
+    return p.Aggregation(call, distinct, condition, order)
 
 
 def ordering(key: p.Expression, node: exp.Ordered) -> p.Ordering:

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from opsql.errors import ProgrammingError
+from opsql.errors import NotSupportedError, ProgrammingError
 from opsql.translators.sql import bind_call, bind_subquery, literals
 from opsql.translators.sql import plan as p
 from opsql.translators.sql import types as t
@@ -47,7 +47,7 @@ class Place:
         self.binder.count(1)
         try:
             return _HANDLERS.get(type(node), bind_call.bind_call)(self, node)
-        except ProgrammingError as error:
+        except (ProgrammingError, NotSupportedError) as error:
             raise self.binder.locate(error, node) from None
 
     def condition(self, node: exp.Expr) -> p.Expression:

@@ -111,7 +111,9 @@ def _select(binder: Binder, node: exp.Select, around: Surroundings) -> Bound:
     plan, results = (
         _distinct(plan, values, node) if node.args.get("distinct") else _compute(plan, values)
     )
-    selected = {v: r for v, r in zip(values, results, strict=True) if not isinstance(v, p.Constant)}
+    selected: dict[p.Expression, p.Expression] = {
+        v: r for v, r in zip(values, results, strict=True) if not isinstance(v, p.Constant)
+    }
     order = [replace(item, key=walk.transform(item.key, selected.get)) for item in order]
     if node.args.get("distinct") and not walk.columns_in(o.key for o in order) <= set(results):
         binder.fail("with DISTINCT, ORDER BY can use only what is selected", node.args["order"])

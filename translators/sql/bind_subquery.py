@@ -61,8 +61,8 @@ def quantified(place: "Place", operator: str, operand: exp.Expr, node: exp.Expr)
         found = membership(place, operand, node.this)
         return build.call("not", found) if every else found
     plan, value = _rows(place, node.this)
-    functions = [("min", value), ("max", value), ("count", value), ("count",)]
-    aggregates = [build.aggregate(*function) for function in functions]
+    aggregates = [build.aggregate(name, value) for name in ("min", "max", "count")]
+    aggregates.append(build.aggregate("count"))
     columns = [p.Column("", aggregate.call.type) for aggregate in aggregates]
     least, greatest, known, rows = columns
     left, join = place.bind(operand), "and" if every else "or"

@@ -53,6 +53,10 @@ class Surroundings:
     ctes: dict[str, Definition] = field(default_factory=dict)
 
 
+class _LocatedRefusalError(NotSupportedError):
+    pass
+
+
 class Binder:
     def __init__(
         self, context: BindContext, bind_query: Callable[["Binder", exp.Expr, Surroundings], Bound]
@@ -68,21 +72,25 @@ class Binder:
 
     def query(self, node: exp.Expr, surroundings: Surroundings) -> Bound:
         self.count(10)
-        return self._bind_query(self, node, surroundings)
+        try:
+            return self._bind_query(self, node, surroundings)
+        except NotSupportedError as error:
+            raise self.locate(error, node) from None
 
     def count(self, nodes: int) -> None:
         self._nodes += nodes
         if self._nodes > MAX_EXPANDED_NODES:
             raise ProgrammingError("the query is too large once its CTEs are written out")
 
-    def locate(self, error: ProgrammingError, node: exp.Expr) -> Error:
+    def locate(self, error: ProgrammingError | NotSupportedError, node: exp.Expr) -> Error:
         """The same error with a caret, unless it has one."""
-        if isinstance(error, TextError) or not self.text:
+        if isinstance(error, TextError | _LocatedRefusalError) or not self.text:
             return error
-        if "start" in node.meta:
-            return TextError(str(error), self.text, node.meta["start"])
-        starts = [part.meta["start"] for part in node.walk() if "start" in part.meta]
-        return TextError(str(error), self.text, min(starts)) if starts else error
+        parts = [node] if "start" in node.meta else node.walk()
+        if not (starts := [part.meta["start"] for part in parts if "start" in part.meta]):
+            return error
+        located = TextError(str(error), self.text, min(starts))
+        return located if isinstance(error, ProgrammingError) else _LocatedRefusalError(located)
 
     def fail(self, reason: str, node: exp.Expr) -> NoReturn:
         raise self.locate(ProgrammingError(reason), node)

@@ -97,9 +97,9 @@ def interval(node: exp.Interval) -> Constant:
     amount, unit = node.this, node.unit
     negative = isinstance(amount, exp.Neg)
     amount = amount.this if negative else amount
-    ends = [unit.this, unit.expression] if isinstance(unit, exp.IntervalSpan) else [unit, unit]
     if not isinstance(amount, exp.Literal) or unit is None:
         raise ProgrammingError("an interval is written like INTERVAL '5' MINUTE")
+    ends = [unit.this, unit.expression] if isinstance(unit, exp.IntervalSpan) else [unit, unit]
     first, last = (end.name.lower().removesuffix("s") for end in ends)
     fields = next(
         (f[f.index(first) : f.index(last) + 1] for f in _INTERVAL_FIELDS if {first, last} <= {*f}),
@@ -159,5 +159,5 @@ def parameter(value: Any, build: Builder) -> Expression:
             return number(str(int(value))) if value.bit_length() < 64 else _decimal(Decimal(value))
     for python_type, ours in _PYTHON_TYPES.items():
         if isinstance(value, python_type):
-            return Constant(float(value) if ours == t.DOUBLE else value, ours)
+            return Constant(float(value) if isinstance(value, float) else value, ours)
     raise ProgrammingError(f"a {type(value).__name__} like this cannot be a parameter")

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from sqlglot import exp
 from sqlglot.dialects.trino import Trino
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from opsql.errors import ProgrammingError, TextError
 
@@ -99,6 +99,10 @@ class _Reader:
             self._open.append(previous)
         elif kind in _CLOSERS and self._open:
             self._close(token, self._open.pop())
+        elif kind is TokenType.VALUES and _is_quantifier(self.tokens[-2:]):
+            # sqlglot expects a SELECT here.
+            lead = (TokenType.SELECT, TokenType.STAR, TokenType.FROM)
+            self.tokens += [_retag(token, word, word.name) for word in lead]
         elif kind is TokenType.PLACEHOLDER:
             token = _retag(token, TokenType.IDENTIFIER, f"{_PARAMETER}{self.parameters}")
             self.parameters += 1
@@ -153,6 +157,10 @@ class _Reader:
                 placeholder = exp.Placeholder()
                 placeholder.meta.update(node.this.meta, position=int(node.name[1:]))
                 node.replace(placeholder)
+
+
+def _is_quantifier(tokens: list[Token]) -> bool:
+    return "".join(token.text for token in tokens).upper() in ("ALL(", "ANY(", "SOME(", "EXISTS(")
 
 
 def _retag(token: Token, kind: TokenType, text: str) -> Token:

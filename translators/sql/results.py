@@ -12,6 +12,7 @@ _SHOWN_AS_TEXT = (t.IPADDRESS, t.MONTH_INTERVAL)
 _FAILURES = (
     (rf"Could not convert string ['\"]{FAILURE_MARK}(.*)['\"] to BOOL", r"\1"),
     (r"(Division|Modulo) by zero", "division by zero"),
+    (r"Unknown TimeZone ('.*?')", r"unknown time zone \1"),
     (r"Overflow in (\w+) of", r"numeric overflow in \1"),
     (r"More than one row returned by a subquery", "a scalar subquery returned more than one row"),
     (r"^(?:Conversion|Out of Range|Invalid Input) Error: (.*?)(?: when casting from .*)?$", r"\1"),
@@ -21,6 +22,8 @@ _DUCKDB_TYPES = {"INT8": "tinyint", "INT16": "smallint", "INT32": "integer", "IN
 
 def delivered(of: t.Type) -> t.Type:
     """The type in which a result leaves DuckDB."""
+    if of.name == "map" and of.members[0] == t.UNKNOWN:
+        of = t.map_of(t.VARCHAR, of.members[1])
     if of.members:
         return of._replace(members=tuple(map(delivered, of.members)))
     return t.VARCHAR if of in _SHOWN_AS_TEXT else of

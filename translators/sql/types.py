@@ -164,7 +164,8 @@ def to_arrow(of: Type) -> pa.DataType:
         case "array":
             return pa.list_(to_arrow(of.element))
         case "map":
-            return pa.map_(*map(to_arrow, of.members))
+            key, value = of.members
+            return pa.map_(to_arrow(VARCHAR if key == UNKNOWN else key), to_arrow(value))
         case "row":
             labels = of.labels or [f"field{index}" for index in range(len(of.members))]
             return pa.struct(list(zip(labels, map(to_arrow, of.members), strict=True)))

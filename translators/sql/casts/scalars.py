@@ -36,6 +36,8 @@ def _number(source: t.Type, to: t.Type) -> str:
     if source.is_floating and to.name == "decimal":
         # Trino rounds the shortest text of the number, so 1.005 goes up.
         return typed("CAST($0 AS VARCHAR)", to)
+    if (source, to) == (t.DOUBLE, t.REAL):
+        return "coalesce(TRY_CAST($0 AS REAL), CAST($0 * CAST('Infinity' AS DOUBLE) AS REAL))"
     return typed("$0", to)
 
 

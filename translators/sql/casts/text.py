@@ -7,9 +7,9 @@ from opsql.translators.sql.templates import physical, quote, steps, through
 
 _DIGITS = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _CLOCK = r"([01]?\d|2[0-3]):([0-5]?\d)(?::([0-5]?\d)(?:\.(\d+))?)?"
-_TIMESTAMP = (
-    rf"^\s*(\d{{4}}-\d\d?-\d\d?)(?: {_CLOCK})?\s*([+-]\d\d(?::?\d\d)?|[A-SU-Z][\w/+-]*)?\s*$"
-)
+_REGION = "Africa|America|Antarctica|Asia|Atlantic|Australia|Canada|Etc|Europe|Indian|Pacific|US"
+_ZONE = rf"[+-]\d\d(?::?\d\d)?|Z|UTC|GMT|[CEMW]ET|(?:{_REGION})/[\w/+-]+"
+_TIMESTAMP = rf"^\s*(\d{{4}}-\d\d?-\d\d?)(?: {_CLOCK})?\s*({_ZONE})?\s*$"
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 _IPV4 = rf"({_OCTET}\.){{3}}{_OCTET}"
 
@@ -22,7 +22,7 @@ def reader(to: t.Type, zone: str) -> str | None:
     """A template that gives null for text which is no such value."""
     attempt = f"TRY_CAST($0 AS {physical(to)})"
     if to.is_integer:
-        return _when_like(r"\s*[+-]?\d+\s*", attempt)
+        return _when_like(r"[+-]?\d+", attempt)
     if to.is_floating:
         number = rf"\s*[+-]?(NaN|Infinity|{_DIGITS}[dDfF]?)\s*"
         return _when_like(number, f"TRY_CAST(rtrim($0, 'dDfF ') AS {physical(to)})")
@@ -30,7 +30,7 @@ def reader(to: t.Type, zone: str) -> str | None:
         return timestamp_reader(_TIMESTAMP, to, zone)
     match to.name:
         case "decimal":
-            return _when_like(rf"\s*[+-]?{_DIGITS}\s*", attempt)
+            return _when_like(f"[+-]?{_DIGITS}", attempt)
         case "boolean":
             return _when_like("(?i)true|false|[tf10]", attempt)
         case "date":
@@ -57,7 +57,7 @@ def timestamp_reader(pattern: str, to: t.Type, zone: str) -> str:
         f"CASE WHEN part.z = '' THEN {moments.instant_at('wall', zone)} "
         "WHEN part.z IN ('Z', 'UTC') THEN wall "
         f"WHEN part.z[1] IN ('+', '-') THEN wall - to_minutes({ahead}) "
-        "ELSE TRY(make_timestamp(epoch_us(timezone(part.z, wall)))) END"
+        "ELSE make_timestamp(epoch_us(timezone(part.z, wall))) END"
     )
     ticks = f"(CAST(rpad(part.f, {to.precision + 1}, '0') AS BIGINT) + 5) // 10"
     if to.precision > 6:

@@ -8,7 +8,7 @@ from opsql.translators.sql.functions.arithmetic import rounded_quotient, unscale
 from opsql.translators.sql.functions.maps import grouped
 from opsql.translators.sql.plan import Call, Constant, Expression
 from opsql.translators.sql.signatures import Function, Site
-from opsql.translators.sql.templates import steps, typed, unless
+from opsql.translators.sql.templates import each, steps, typed, unless
 
 _MOST_VALUES = 10_000
 _KEYED = "list_filter(@list({'k': $0, 'v': $1})@, lambda e: e.k IS NOT NULL)"
@@ -62,7 +62,8 @@ def _percentile(site: Site) -> str:
 
 
 def _most_frequent(site: Site) -> str:
-    ranked = "list_sort(list_transform(map_entries(@histogram($1)@), lambda e: (-CAST(e.value AS BIGINT), e.key)))"
+    pairs = each("(-CAST($0.value AS BIGINT), $0.key)", "map_entries(@histogram($1)@)")
+    ranked = f"list_sort({pairs})"
     top = f"list_transform({ranked}[:{_count_of(site, 0)}], lambda e: (e[2], -e[1]))"
     return typed(f"map_from_entries({top})", site.type)
 
@@ -169,10 +170,13 @@ ROWS = (
     Function("approx_percentile(double, double) -> double", _percentile),
     Function("approx_percentile(double, array(double)) -> array(double)", _percentile),
     Function(
-        "approx_most_frequent(bigint, T, bigint) -> map(T, bigint)",
+        "approx_most_frequent(bigint, bigint, bigint) -> map(bigint, bigint)",
         _most_frequent,
         "So many of the commonest values, with their counts. Here it is exact, whatever the "
         "capacity.",
+    ),
+    Function(
+        "approx_most_frequent(bigint, varchar, bigint) -> map(varchar, bigint)", _most_frequent
     ),
     _statistic("stddev_samp|stddev", "The standard deviation of a sample."),
     _statistic("stddev_pop", "The standard deviation of a population."),

@@ -28,7 +28,9 @@ def _on_decimals(site: Site) -> Expression:
     a, b = (as_decimal(v.type) if v.type.is_number else site.type for v in site.given)
     operands = site.build.cast(site.given[0], a), site.build.cast(site.given[1], b)
     scale, wholes = max(a.scale, b.scale), (a.precision - a.scale, b.precision - b.scale)
-    sql = f"$0 {site.name} $1"
+    # DuckDB would work in 64 bits whenever both operands fit them.
+    widened = typed("$0", t.decimal(t.MAX_DECIMAL_DIGITS, a.scale))
+    sql = f"{widened if a.precision + b.precision > 18 else '$0'} {site.name} $1"
     if site.name == "*":
         if (scale := a.scale + b.scale) > t.MAX_DECIMAL_DIGITS:
             raise ProgrammingError("the product would have over 38 digits after the point")

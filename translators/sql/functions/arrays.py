@@ -77,7 +77,8 @@ def _steps(start: str, stop: str, step: str, element: str = "") -> str:
     """From `start` to `stop`. With `element`, that in terms of `i`, the number of steps taken."""
     unfit = f"{step} = 0 OR sign({stop} - {start}) = -sign({step})"
     count = f"(CAST({stop} AS HUGEINT) - {start}) // {step}"
-    values = f"list_transform(generate_series(0, CAST({count} AS BIGINT)), lambda i: {element or f'{start} + i * {step}'})"
+    element = element or f"{start} + i * {step}"
+    values = f"list_transform(generate_series(0, CAST({count} AS BIGINT)), lambda i: {element})"
     limited = unless(
         f"{count} >= {MOST_ELEMENTS}", f"a sequence has at most {MOST_ELEMENTS} elements", values
     )
@@ -138,10 +139,8 @@ ROWS = (
         "concat(array(T)...) -> array(T)",
         lambda site: strict(f"list_concat({', '.join(slots(len(site.types)))})", len(site.types)),
     ),
-    Function("concat(array(T), T) -> array(T)", strict("list_concat($0, [$1])")),
-    Function(
-        "concat(T, array(T)) -> array(T)", "CASE WHEN $1 IS NOT NULL THEN list_concat([$0], $1) END"
-    ),
+    Function("concat(array(T), T) -> array(T)", strict("list_concat($0, [$1])", 2)),
+    Function("concat(T, array(T)) -> array(T)", strict("list_concat([$0], $1)", 2)),
     Function(
         "contains(array(T), T) -> boolean",
         lambda site: strict(any_true(_matches(site)), 2),

@@ -4,6 +4,9 @@ from opsql.translators.sql.functions.strings import concatenate
 from opsql.translators.sql.signatures import Function
 from opsql.translators.sql.templates import unless
 
+# DuckDB writes ? for a broken byte, so each real ? is hidden as U+FDD0 meanwhile.
+_HIDDEN = r"CAST(replace(CAST($0 AS VARCHAR), '?', '\xEF\xB7\x90') AS BLOB)"
+FROM_UTF8 = f"translate(decode({_HIDDEN}, 'replace'), '?\ufdd0', '\ufffd?')"
 _BYTES = "list_transform(regexp_extract_all(hex($0), '..'), lambda b: CAST('0x' || b AS BIGINT))"
 _PADDED = "rpad(rtrim($0, '='), CAST((length(rtrim($0, '=')) + 3) // 4 * 4 AS INT), '=')"
 
@@ -45,7 +48,7 @@ ROWS = (
     Function("to_utf8(varchar) -> varbinary", "encode($0)", "The text's bytes."),
     Function(
         "from_utf8(varbinary) -> varchar",
-        "decode($0, 'replace')",
+        FROM_UTF8,
         "The bytes as text, with U+FFFD for those that are not UTF-8.",
     ),
     Function("to_hex(varbinary) -> varchar", "hex($0)", "As hexadecimal digits."),

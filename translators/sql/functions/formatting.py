@@ -17,7 +17,7 @@ def _format(site: Site) -> str:
     for piece in _PIECE.finditer(site.text(0, "format")):
         position, flags, width, precision, letter = piece.groups()
         if letter is None or letter in _FIXED:
-            pieces.append(quote(_FIXED.get(letter, piece[0])))
+            pieces.append(quote(_FIXED[letter] if letter else piece[0]))
             continue
         used += position is None
         index = int(position or used)

@@ -8,6 +8,9 @@ from opsql.translators.sql.templates import each, let, or_fail, quote
 
 _STEP = re.compile(r'\.([\w:]+)|\[(\w+)\]|\["((?:[^"\\]|\\["\\])*)"\]')
 _TOKENS = quote(r'"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*|[^"\d-]+')
+# DuckDB allows a comma before a closing bracket, and NaN and Infinity.
+_LENIENCE = quote(r'^(?:"(?:[^"\\]|\\.)*"|[^"])*(?:,\s*[\]}]|(?i:nan|inf))')
+_IS_STRICTLY_JSON = f"json_valid($0) AND NOT regexp_matches($0, {_LENIENCE})"
 _RESPELT_NUMBER = quote(r"[:,\[]\s*-?\d+(\.\d*0\b|(\.\d+)?[eE]|\.0000|[\d.]{15})|^\s*-?\d")
 
 
@@ -64,7 +67,7 @@ def _for_both(signature: str, sql: Translation, doc: str = "") -> tuple[Function
 ROWS = (
     Function(
         "json_parse(varchar) -> json",
-        or_fail("CASE WHEN json_valid($0) THEN json_normalize($0) END", "this is not JSON"),
+        or_fail(f"CASE WHEN {_IS_STRICTLY_JSON} THEN json_normalize($0) END", "this is not JSON"),
         "Reads JSON text, and sorts each object's keys.",
     ),
     Function("json_format(json) -> varchar", "$0", "The JSON's text."),

@@ -2,9 +2,9 @@
 
 from opsql.translators.sql import types as t
 from opsql.translators.sql.casts import conversion
-from opsql.translators.sql.casts.scalars import IPV4_PREFIX
+from opsql.translators.sql.functions.binary import FROM_UTF8
 from opsql.translators.sql.signatures import Function, Site
-from opsql.translators.sql.templates import each, let, quote, strict, through, unless
+from opsql.translators.sql.templates import each, let, quote, through, unless
 
 _ESCAPE = "%[0-9a-fA-F]{2}"
 _UNSAFE = r'\x00-\x20\x7f-\x9f\pZ"<>\\^`{|}%#'
@@ -19,7 +19,8 @@ _URL = quote(
     rf"|(?:(?:{_SCHEME}:)?{_ROOTED}|{_RELATIVE})(?:\?{_ANY}*)?)(?:#{_ANY}*)?"
 )
 _LABEL = "[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
-_HOST = rf"\[[^\]]+\]|\d+\.\d+\.\d+\.\d+|(?:{_LABEL}\.)+[a-zA-Z](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?\.?|{_LABEL}\.?"
+_TOP_LABEL = "[a-zA-Z](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
+_HOST = rf"\[[^\]]+\]|\d+\.\d+\.\d+\.\d+|(?:{_LABEL}\.)+{_TOP_LABEL}\.?|{_LABEL}\.?"
 _SERVER = rf"^(?:{_SCHEME}:)?//(?:[^/?#@]*@)?({_HOST})(?::(\d*))?(?:[/?#]|$)"
 # What follows `mailto:` and its like is opaque: it has neither path nor query.
 _PATH = f"^(?:{_SCHEME}:[^/].*|(?:{_SCHEME}:)?(?://[^/?#]*)?([^?#]*)(?:\\?([^#]*))?)"
@@ -34,7 +35,7 @@ def _unescaped(text: str) -> str:
     """Bytes that are not UTF-8 become U+FFFD, where DuckDB's own function fails."""
     escaped = "CASE WHEN $0[1] = '%' THEN replace($0, '%', '') ELSE hex(encode($0)) END"
     pieces = each(escaped, f"regexp_extract_all($0, '(?:{_ESCAPE})+|[^%]+')")
-    slowly = f"decode(unhex(concat_ws('', {pieces})), 'replace')"
+    slowly = through(FROM_UTF8, f"unhex(concat_ws('', {pieces}))")
     return through(
         f"CASE WHEN regexp_matches($0, '%[89a-fA-F]') THEN {slowly} ELSE url_decode($0) END", text
     )
@@ -69,8 +70,7 @@ def _contains(_: Site) -> str:
         base=bits(first),
         size=size,
     )
-    same_family = f"starts_with($1, '{IPV4_PREFIX}') = ({is_four})"
-    return strict(f"{same_family} AND starts_with({bits('$1')}, {prefix})", 2)
+    return f"starts_with({bits('$1')}, {prefix})"
 
 
 ROWS = (

@@ -20,8 +20,12 @@ def _to_whole(site: Site) -> str | Expression:
 
 
 def _round(site: Site) -> str | Expression:
-    if site.type.name != "decimal":
-        return "round(CAST($0 AS DOUBLE), $1)" if site.type.is_floating else "round($0, $1)"
+    if site.type.is_integer:
+        return "round($0, $1)"
+    if site.type.is_floating:
+        # DuckDB rounds the exact value, so its 2.675 goes down where Trino's goes up.
+        scaled = "$0 * pow(10, $1)"
+        return f"CASE WHEN abs({scaled}) >= 9e18 THEN $0 ELSE round({scaled}) / pow(10, $1) END"
     wider = t.decimal(site.type.precision + 1, site.type.scale)
     return site.returning(wider, typed(f"round({typed('$0', wider)}, {_places(site)})", wider))
 
@@ -97,7 +101,7 @@ ROWS = (
     ),
     Function(
         "power|pow(double, double) -> double",
-        "pow($0, $1)",
+        "CASE WHEN abs($0) = 1 AND NOT isfinite($1) THEN 'NaN' ELSE pow($0, $1) END",
         "The first to the power of the second.",
     ),
     Function(
@@ -143,7 +147,7 @@ ROWS = (
     Function(
         "width_bucket(double, double, double, bigint) -> bigint",
         unless(
-            "$3 <= 0 OR $1 = $2 OR isnan($0) OR NOT isfinite($1 - $2)",
+            strict("$3 <= 0 OR $1 = $2 OR isnan($0) OR NOT isfinite($1 - $2)", 4),
             "width_bucket needs a number, two different finite bounds and a positive count",
             let(
                 "CASE WHEN $1 < $2 THEN bucket ELSE $3 - bucket + 1 END",

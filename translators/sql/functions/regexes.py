@@ -73,7 +73,8 @@ def _replace_by_lambda(site: Site) -> str:
     pattern, numbers = _pattern(site), range(1, len(_groups(site)) + 1)
     groups = {f"g{n}": f"regexp_extract_all($0, {pattern}, {n})" for n in numbers}
     found = f"CAST([{', '.join(f'{name}[i - 1]' for name in groups)}] AS VARCHAR[])"
-    parts = f"list_transform(gaps, lambda gap, i: CASE WHEN i = 1 THEN gap ELSE invoke($2, {found}) || gap END)"
+    part = f"CASE WHEN i = 1 THEN gap ELSE invoke($2, {found}) || gap END"
+    parts = f"list_transform(gaps, lambda gap, i: {part})"
     joined = let(
         "CASE WHEN list_count(parts) = len(parts) THEN concat_ws('', parts) END", parts=parts
     )

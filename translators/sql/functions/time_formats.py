@@ -15,13 +15,22 @@ _ISO = (
     r"^(\d{4}-\d\d?-\d\d?)(?:T([01]\d|2[0-3])(?::?([0-5]\d)(?::?([0-5]\d)(?:[.,](\d+))?)?)?"
     r"(Z|[+-]\d\d(?::?\d\d)?)?)?$"
 )
-_MYSQL = dict(
-    zip(
-        "abcdefHhIijklMmprSsTvWxYy%",
-        "%a %b %-m %d %-d %f %H %I %I %M %j %-H %-I %B %m %p %I:%M:%S_%p %S %S %H:%M:%S %V %A %G %Y %y %%".split(),  # noqa: SIM905
-        strict=True,
-    )
-) | {"r": "%I:%M:%S %p"}
+_MYSQL = {same: f"%{same}" for same in "abdfHIjmpSYy%"} | {
+    "c": "%-m",
+    "e": "%-d",
+    "h": "%I",
+    "i": "%M",
+    "k": "%-H",
+    "l": "%-I",
+    "M": "%B",
+    "r": "%I:%M:%S %p",
+    "s": "%S",
+    "T": "%H:%M:%S",
+    "v": "%V",
+    "W": "%A",
+    "x": "%G",
+}
+"""DuckDB's code for each of MySQL's."""
 _JODA = {
     "y": ("%Y", "%y", "%Y"),
     "Y": ("%Y", "%y", "%Y"),
@@ -90,12 +99,15 @@ def _format_datetime(site: Site) -> str:
 
 def _parsed(site: Site, codes: str, of: t.Type) -> Expression:
     used = set(re.findall("%-?(.)", codes))
-    # Without a year Trino takes 1970, and DuckDB 1900.
-    text, codes = ("$0", codes) if used & {*"YyG"} else ("'1970 ' || $0", "%Y " + codes)
+    # DuckDB would take 1900 for a missing year.
+    year = 2000 if used & {*"mbBdj"} else 1970
+    text, codes = ("$0", codes) if used & {*"YyG"} else (f"'{year} ' || $0", "%Y " + codes)
     if "z" in used:
         text = f"regexp_replace({text}, 'Z$$', '+00')"
     read = f"epoch_us(try_strptime({text}, {quote(codes)}))"
     clock = through(f"make_timestamp($0 - {floor_remainder('$0', 1000)})", read)
+    if "y" in used:
+        clock = through("CASE WHEN year($0) = 1969 THEN $0 + to_years(100) ELSE $0 END", clock)
     sql = clock if "z" in used else through(moments.instant_at("$0", of.zone), clock)
     return site.returning(of, or_fail(sql, f"this does not fit the format of {site.name}"))
 

@@ -223,7 +223,8 @@ def _at_timezone(site: Site) -> Expression:
 def _with_timezone(site: Site) -> Expression:
     if site.type.zone:
         raise ProgrammingError("with_timezone takes a timestamp that has no zone; use at_timezone")
-    return cast(site.arguments[0], t.timestamp(site.type.precision, zone := _zone(site)), zone)
+    zone = _zone(site)
+    return cast(site.arguments[0], t.timestamp(site.type.precision, zone), zone)
 
 
 def _from_unixtime(site: Site) -> Expression:
