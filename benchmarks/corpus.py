@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 
 import numpy as np
@@ -18,53 +18,63 @@ RARE_ROWS = 5
 """How many events hold each rare word, whatever the size of the corpus."""
 
 _BATCH_ROWS = 250_000
-_SERVICES = """gateway checkout catalog billing search identity mailer scheduler inventory shipping
-    ratings media ledger pricing sessions reports""".split()
+_SERVICES = [
+    "gateway",
+    "checkout",
+    "catalog",
+    "billing",
+    "search",
+    "identity",
+    "mailer",
+    "scheduler",
+    "inventory",
+    "shipping",
+    "ratings",
+    "media",
+    "ledger",
+    "pricing",
+    "sessions",
+    "reports",
+]
 _HOSTS_PER_SERVICE = 25
 _SYLLABLES = [a + b for a, b in product("bdfgklmnprstvz", "aeiou")]
-_NOUNS = """orders carts users invoices items tokens images reviews parcels coupons accounts
-    events rates stock refunds addresses""".split()
+_NOUNS = [
+    "orders",
+    "carts",
+    "users",
+    "invoices",
+    "items",
+    "tokens",
+    "images",
+    "reviews",
+    "parcels",
+    "coupons",
+    "accounts",
+    "events",
+    "rates",
+    "stock",
+    "refunds",
+    "addresses",
+]
 
-# By level, most frequent first.
-_TEMPLATES = {
-    "INFO": """\
-{ip} GET /api/v2/{noun}/{int}?expand={noun}&page={small} completed in {ms} ms with {int} bytes for client {name} over keepalive
-Accepted publickey for {name} from {ip} port {port} ssh2: ED25519 fingerprint {hex}{hex} on listener {small}
-Receiving block blk_{long} source /{ip}:{port} destination /{ip}:50010 for the {noun} volume of tenant {name}
-Finished task {small}.0 in stage {ms}.0 (TID {int}) on executor {small}; {int} bytes of result sent to the driver
-{ip} POST /api/v2/{noun} created {uuid} for account {int} after validating {small} line items
-Committed offset {long} for partition {noun}-{small} of consumer group {name}-workers at generation {ms}
-Cache refresh for region {noun} loaded {int} entries and evicted {ms} stale ones in {ms} ms (hit ratio 0.{ms})
-Session {hex} opened for user {name} from {ip} using agent Mozilla/5.0 (X11; Linux x86_64) Firefox/{small}.0
-Payment {uuid} of {ms}.{small} EUR was authorised by acquirer {name} with reference {long}
-Scheduled job {name}_{noun}_rollup started on worker {small}, covering shards {small} to {ms}, run {hex}
-Replica {small} of shard [{noun}][{small}] caught up with the primary at checkpoint {long} after {ms} operations
-Delivered message <{hex}@mail.example.com> to relay {ip} for recipient {name}@example.org, queued as {hex}
-Health probe for container {name}-{hex} in namespace {noun} succeeded after {small} ms; restart count stays at {small}
-Compaction merged {small} files of table {noun} into /var/lib/data/{noun}/{hex}.sst, reclaiming {int} bytes
-Certificate for {name}.example.com renewed; serial {long} is valid for {small} days and was stored in the vault""",
-    "DEBUG": """\
-Pool {noun}-primary lent connection {ms} to thread worker-{small}; {small} idle, {small} busy, {small} waiting callers
-Executing statement SELECT id, state, updated_at FROM {noun} WHERE owner_id = {int} ORDER BY updated_at LIMIT {small}
-Heartbeat from member {uuid} at {ip}:{port} acknowledged in term {ms} with {small} pending entries
-Feature flag {name}_{noun} evaluated to true for subject {hex} by rule {small} of revision {int}""",
-    "WARN": """\
-Slow query on {noun} took {int} ms and examined {long} rows; consider an index on column {name}_id (plan {hex})
-Retrying request {uuid} to {ip}:{port} after timeout, attempt {small} of 100, backing off {ms} ms
-Rate limit reached for key {hex} of client {name} on route /api/v2/{noun}; throttled {small} requests this window
-Disk usage on /dev/nvme{small}n1 is at {small} percent, above the watermark; shards of {noun} may be relocated soon
-Deprecated parameter {name} was sent to /api/v1/{noun} by {ip}; it will be ignored from release {small}.{small}""",
-    "ERROR": """\
-Upstream timed out while reading response header from {ip}:{port}, request GET /api/v2/{noun}/{int}, client {ip}
-Connection refused by {name}-db.internal at {ip}:5432 while opening pool {noun}; circuit breaker opens for {ms} ms
-Failed password for invalid user {name} from {ip} port {port} ssh2; the address has failed {small} times today
-Unhandled exception in {name}.handlers.{noun}: deadlock detected while updating row {long} in transaction {int}
-Checksum mismatch for object {noun}/{uuid}: expected {hex} but the stored replica gave {hex}""",
-}  # noqa: E501
+# Each line is a level and a template, the most frequent of a level first.
+_TEMPLATES = Path(__file__).with_name("messages.txt")
 _LEVEL_SHARES = {"INFO": 0.72, "DEBUG": 0.17, "WARN": 0.08, "ERROR": 0.03}
 
-WORDS = """timeout refused deadlock throttled authorised evicted heartbeat watermark mismatch
-    renewed publickey deprecated""".split()
+WORDS = [
+    "timeout",
+    "refused",
+    "deadlock",
+    "throttled",
+    "authorised",
+    "evicted",
+    "heartbeat",
+    "watermark",
+    "mismatch",
+    "renewed",
+    "publickey",
+    "deprecated",
+]
 PHRASES = [
     "connection refused",
     "upstream timed out",
@@ -131,10 +141,10 @@ def _slot(rng: np.random.Generator, kind: str, count: int) -> pl.Series:
 
 
 def _messages(rng: np.random.Generator, count: int) -> pl.DataFrame:
-    templates = [(level, line) for level, text in _TEMPLATES.items() for line in text.split("\n")]
+    templates = [line.split(" ", 1) for line in _TEMPLATES.read_text().splitlines()]
     weights = []
-    for level, text in _TEMPLATES.items():
-        ranks = 1 / np.arange(1, text.count("\n") + 2)
+    for level, alike in groupby(level for level, _ in templates):
+        ranks = 1 / np.arange(1, len(list(alike)) + 1)
         weights += list(_LEVEL_SHARES[level] * ranks / ranks.sum())
     frames = []
     for (level, template), rows in zip(templates, rng.multinomial(count, weights), strict=True):
@@ -181,5 +191,5 @@ def write(path: Path, rows: int, seed: int = 1) -> list[str]:
     with path.open("wb") as file:
         for batch in batches(rows, seed):
             batch.write_ndjson(file)
-            trace_ids += batch["trace_id"].sample(len(RARE_WORDS), seed=seed)
+            trace_ids += batch["trace_id"].sample(len(RARE_WORDS), seed=seed).to_list()
     return trace_ids[:: len(trace_ids) // len(RARE_WORDS)]
