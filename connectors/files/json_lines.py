@@ -11,13 +11,13 @@ from opsql.connectors.files.lines import MESSAGE, escape_stray_bytes, is_utf8, s
 
 # Python reads this much in less time than it takes to load the compiled scanner.
 _SMALL_BYTES = 2**20
-_OPENS_OBJECT = re.compile(rb"[ \t\r]*\{")
+OPENS_OBJECT = re.compile(rb"[ \t\r]*\{")
 
 
 def parse_json_lines(data: bytes | bytearray) -> Iterator[pa.RecordBatch]:
     if not is_utf8(data):
         data = b"\n".join(map(_escape_line, data.split(b"\n")))
-    if not _OPENS_OBJECT.match(data):
+    if not OPENS_OBJECT.match(data):
         lines = split_lines(data)
         if b"{" not in data or not pc.any(pc.match_substring_regex(lines, r"^\s*\{")).as_py():
             return iter([pa.record_batch({MESSAGE: lines})])
@@ -26,6 +26,16 @@ def parse_json_lines(data: bytes | bytearray) -> Iterator[pa.RecordBatch]:
     from opsql.connectors.files.json_columns import scan_json_lines
 
     return scan_json_lines(data)
+
+
+def parse_json_texts(lines: pa.Array) -> Iterator[pa.RecordBatch]:
+    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+    return parse_json_lines(whole[0].as_buffer().to_pybytes())
+
+
+def holds_only_objects(batch: pa.RecordBatch) -> bool:
+    """A line of text would leave every field but one null."""
+    return any(name != MESSAGE and not batch[name].null_count for name in batch.schema.names)
 
 
 def _escape_line(line: bytes | bytearray) -> bytes | bytearray:

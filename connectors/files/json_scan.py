@@ -258,7 +258,7 @@ def _scan_event(
         if depth == MAX_NESTING or sizes[0] + 2 >= MAX_NODES:
             return _TOO_BIG, 0, 0
         byte = data[at]
-        just_opened = byte == _OPEN_OBJECT or byte == _OPEN_ARRAY
+        just_opened = (byte == _OPEN_OBJECT) | (byte == _OPEN_ARRAY)
         if byte == _QUOTE:
             end, escaped = _string_end(data, at + 1)
             _note(tape, entry, node, TEXT, at + 1, end, escaped)

@@ -1,5 +1,6 @@
 """Turns bytes into an Arrow array of lines."""
 
+import codecs
 import re
 
 import numpy as np
@@ -12,14 +13,18 @@ MESSAGE = "message"
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
-def _as_string(data: bytes | bytearray, offsets: np.ndarray) -> pa.Array:
+def as_strings(data: bytes | bytearray, offsets: np.ndarray) -> pa.Array:
     bounds = pa.py_buffer(offsets.astype(np.int32))
     return pa.StringArray.from_buffers(len(offsets) - 1, bounds, pa.py_buffer(data))
 
 
+def after_byte_order_mark(head: bytes) -> int:
+    return len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+
+
 def is_utf8(data: bytes | bytearray) -> bool:
     try:
-        _as_string(data, np.array([0, len(data)])).validate(full=True)
+        as_strings(data, np.array([0, len(data)])).validate(full=True)
     except pa.ArrowInvalid:
         return False
     return True
@@ -39,7 +44,7 @@ def line_bounds(data: bytes | bytearray) -> np.ndarray:
 
 def raw_lines(data: bytes | bytearray) -> pa.Array:
     """Every line with its ending, not copied and not checked for UTF-8."""
-    return _as_string(data, line_bounds(data))
+    return as_strings(data, line_bounds(data))
 
 
 def split_lines(data: bytes | bytearray) -> pa.Array:
@@ -49,3 +54,10 @@ def split_lines(data: bytes | bytearray) -> pa.Array:
     if not pc.any(pc.less(lines, "!")).as_py():
         return lines
     return lines.filter(pc.not_equal(pc.ascii_ltrim(lines, " \t\r"), ""))
+
+
+def line_starts(data: bytes | bytearray) -> np.ndarray:
+    """Where each of `split_lines` begins."""
+    bounds = line_bounds(data)
+    filled = pc.not_equal(pc.ascii_ltrim(as_strings(data, bounds), " \t\r\n"), "")
+    return bounds[:-1][np.asarray(filled)]
