@@ -162,3 +162,11 @@ def clickhouse_server(folder=None):
             log=Path(name, "output.log"),
         ):
             yield url
+
+
+def eventually(condition, seconds=60):
+    """Wait for what a server does in its own time."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.05)

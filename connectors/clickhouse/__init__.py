@@ -1,0 +1,5 @@
+"""ClickHouse, over HTTP or embedded."""
+
+from opsql.connectors.clickhouse.connector import ClickHouseConnector as Connector
+
+__all__ = ["Connector"]

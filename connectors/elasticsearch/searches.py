@@ -1,0 +1,113 @@
+"""Searches of one table: single requests, and scrolls that return each document once."""
+
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from queue import Full, Queue
+from typing import TypeVar
+from urllib.parse import quote
+
+from opsql.connectors.elasticsearch.client import Json, Requests
+from opsql.errors import Error
+
+_T = TypeVar("_T")
+
+_KEEP_ALIVE = "5m"
+_STATUS_PARTS = ("error", "timed_out", "_shards", "_clusters", "_scroll_id", "hits.total")
+_POLL_SECONDS = 0.05
+
+
+def index_path(name: str) -> str:
+    return "/" + quote(name, safe="*,")
+
+
+def search_path(name: str) -> str:
+    return f"{index_path(name)}/_search?allow_partial_search_results=false"
+
+
+def _only(parts: Sequence[str]) -> str:
+    return "filter_path=" + ",".join((*_STATUS_PARTS, *parts))
+
+
+def search(requests: Requests, name: str, body: Json, parts: Sequence[str]) -> Json:
+    """`parts` are those of the reply that are wanted."""
+    reply = requests.send("POST", f"{search_path(name)}&{_only(parts)}", body)
+    return requests.check(requests.parse(reply))
+
+
+def hits_of(reply: Json) -> list[Json]:
+    hits: list[Json] = reply.get("hits", {}).get("hits", [])
+    return hits
+
+
+def scroll(
+    requests: Requests, name: str, body: Json, parts: Sequence[str]
+) -> Generator[list[Json], None, None]:
+    """A scroll is a snapshot on every version, and unlike `search_after` it loses no ties."""
+    opening = f"{search_path(name)}&scroll={_KEEP_ALIVE}&{_only(parts)}"
+    reply = requests.parse(requests.send("POST", opening, body))
+    scroll_id = reply.get("_scroll_id")
+    try:
+        left = requests.check(reply)["hits"]["total"]["value"]
+        while hits := hits_of(reply):
+            yield hits
+            if (left := left - len(hits)) <= 0:
+                break
+            following = {"scroll": _KEEP_ALIVE, "scroll_id": scroll_id}
+            # A page that was lost on its way is not sent again.
+            page = requests.send("POST", f"/_search/scroll?{_only(parts)}", following, again=False)
+            reply = requests.parse(page)
+            scroll_id = reply.get("_scroll_id", scroll_id)
+            requests.check(reply)
+        if left:
+            raise requests.client.settings.failure(
+                f"the answer is incomplete: the scroll ended {left:,} documents early"
+            )
+    finally:
+        if scroll_id:
+            with suppress(Error):
+                release = {"scroll_id": [scroll_id]}
+                Requests(requests.client).send("DELETE", "/_search/scroll", release, again=False)
+
+
+def concurrently(
+    requests: Requests, streams: Sequence[Generator[_T, None, None]]
+) -> Generator[_T, None, None]:
+    """Each stream's items in order, read ahead on threads. An early end stops `requests`."""
+    ready: Queue[tuple[_T] | BaseException | None] = Queue(1)
+
+    def deliver(item: tuple[_T] | BaseException | None) -> bool:
+        while not abandoned.is_set():
+            with suppress(Full):
+                ready.put(item, timeout=_POLL_SECONDS)
+                return True
+        return False
+
+    def produce(stream: Generator[_T, None, None]) -> None:
+        try:
+            with closing(stream):
+                all(deliver((item,)) for item in stream)
+            deliver(None)
+        except BaseException as error:
+            deliver(error)
+
+    abandoned = threading.Event()
+    threads = [threading.Thread(target=produce, args=[s], daemon=True) for s in streams]
+    for thread in threads:
+        thread.start()
+    running = len(threads)
+    try:
+        while running:
+            match ready.get():
+                case None:
+                    running -= 1
+                case BaseException() as error:
+                    raise error
+                case (item,):
+                    yield item
+    finally:
+        abandoned.set()
+        if running:
+            requests.stop()
+        for thread in threads:
+            thread.join()

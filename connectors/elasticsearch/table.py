@@ -1,0 +1,258 @@
+"""A scan, divided between what the indices can settle and the documents that they cannot."""
+
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import orjson
+import pyarrow as pa
+
+from opsql.connectors import aggregation, ranking
+from opsql.connectors.contract import Scan, SortKey, Support
+from opsql.connectors.elasticsearch.client import Client, Json, Requests
+from opsql.connectors.elasticsearch.filters import joined_ranges, overlong, select
+from opsql.connectors.elasticsearch.groups import Groups, RoundedError, can_aggregate
+from opsql.connectors.elasticsearch.hits import Columns
+from opsql.connectors.elasticsearch.index_set import IndexSet
+from opsql.connectors.elasticsearch.queries import (
+    NONE,
+    UNKNOWN,
+    Selection,
+    all_of,
+    any_of,
+    both,
+    clause_count,
+    none_of,
+)
+from opsql.connectors.elasticsearch.searches import (
+    concurrently,
+    hits_of,
+    index_path,
+    scroll,
+    search,
+)
+from opsql.connectors.evaluate import selects
+from opsql.connectors.predicates import And, Predicate, fields_of
+from opsql.schema import TableSchema
+
+Batches = Generator[pa.RecordBatch, None, None]
+_T = TypeVar("_T")
+
+_MOST_CLAUSES = 900
+"""`indices.query.bool.max_clause_count` is 1024 by default, and an alias may add its own."""
+_FEW_HITS = 500
+_HITS_A_PAGE = 5000
+_MOST_SLICES = 4
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The documents that a query finds and that then pass `checks`."""
+
+    query: Json
+    names: Sequence[str]
+    checks: tuple[Predicate, ...] = ()
+    order: tuple[SortKey, ...] = ()
+    limit: int | None = None
+
+
+class ElasticsearchTable:
+    def __init__(self, client: Client, indices: IndexSet) -> None:
+        self._client = client
+        self._indices = indices
+        self._settings = client.settings
+        self._running: set[Requests] = set()
+        self._is_closed = False
+        self._examined = 0
+
+    @property
+    def schema(self) -> TableSchema:
+        return self._indices.schema
+
+    def supports(self, predicate: Predicate) -> Support:
+        selection = select(predicate, self._indices)
+        if selection == UNKNOWN or _is_too_large(selection):
+            return Support.NONE
+        return Support.EXACT
+
+    def accepts(self, scan: Scan) -> bool:
+        if scan.grouping:
+            return can_aggregate(scan, self._indices) and bool(scan.result_schema(self.schema))
+        fields = [(key.field, self._indices.mapped[key.field]) for key in scan.order]
+        return ranking.can_rank(scan.order, scan.limit or 0, self.schema) and all(
+            # An address is ordered there as a number, and here as text.
+            mapped.ordered and mapped.type not in ("ip", "unsigned_long")
+            for _, mapped in fields
+        )
+
+    def explain(self, scan: Scan) -> str:
+        settled, unsettled = self._divide(scan)
+        if scan.grouping:
+            first = Groups(scan, settled.query, self._indices, self._settings).request()
+        else:
+            first = self._request(settled)[0] | {"size": self._first_size(settled)}
+        opening = f"POST {index_path(self._indices.name)}/_search"
+        lines = [f"{opening} {orjson.dumps(first).decode()}"]
+        if settled.checks:
+            lines.append("the index cannot settle every hit, so each is tested here")
+        if unsettled.query != NONE:
+            request = orjson.dumps(self._request(unsettled)[0]).decode()
+            lines.append(f"and for documents that the index cannot settle: {opening} {request}")
+        return "\n".join(lines)
+
+    def read(self, scan: Scan) -> Batches:
+        settled, unsettled = self._divide(scan)
+        if scan.grouping:
+            try:
+                groups = self._groups(scan, settled.query, unsettled)
+            except RoundedError:
+                everything = replace(unsettled, query=any_of(settled.query, unsettled.query))
+                groups = self._groups(scan, NONE, everything)
+            yield from groups.to_batches()
+            return
+        with closing(self._stoppable(partial(self._rows, settled))) as found:
+            batches = found if scan.limit is None else ranking.first_rows(found, (), scan.limit)
+            if unsettled.query != NONE and scan.limit:
+                candidates = self._candidates(list(batches), unsettled)
+                batches = ranking.first_rows(candidates, scan.order, scan.limit)
+            for batch in batches:
+                yield batch.select(scan.columns)
+
+    def close(self) -> None:
+        self._is_closed = True
+        for requests in list(self._running):
+            requests.stop()
+
+    def _candidates(self, first: list[pa.RecordBatch], unsettled: _Rows) -> Batches:
+        yield from first
+        yield from self._stoppable(partial(self._rows, unsettled))
+
+    def _divide(self, scan: Scan) -> tuple[_Rows, _Rows]:
+        """What the cluster can group or order, and the other documents. None is in both."""
+        selections = [select(predicate, self._indices) for predicate in scan.filters]
+        while _is_too_large(selection := both(selections)):
+            selections[selections.index(max(selections, key=_size))] = UNKNOWN
+        pairs = zip(scan.filters, selections, strict=True)
+        checks = tuple(predicate for predicate, its in pairs if not its.is_exact)
+        keys = scan.grouping.fields if scan.grouping else [key.field for key in scan.order]
+        fields = map(self._indices.mapped.__getitem__, keys)
+        hidden = any_of(*(overlong(mapped, mapped.ordered) for mapped in fields if mapped.ordered))
+        names = list(dict.fromkeys([*scan.columns, *keys]))
+        if scan.grouping:
+            settled = selection.certain
+            unsettled = any_of(selection.unsettled, all_of(hidden, settled))
+        else:
+            settled = all_of(*(its.possible for its in selections))
+            unsettled = all_of(hidden, settled)
+        query = joined_ranges(all_of(settled, none_of(hidden)), self._indices)
+        return (
+            _Rows(query, names, () if scan.grouping else checks, scan.order, scan.limit),
+            _Rows(unsettled, names, checks),
+        )
+
+    def _stoppable(
+        self, start: Callable[[Requests], Generator[_T, None, None]]
+    ) -> Generator[_T, None, None]:
+        requests = Requests(self._client)
+        self._running.add(requests)
+        try:
+            if self._is_closed:
+                requests.stop()
+            yield from start(requests)
+        finally:
+            self._running.discard(requests)
+
+    def _groups(self, scan: Scan, query: Json, unsettled: _Rows) -> pa.Table:
+        def remote(requests: Requests) -> Generator[pa.Table, None, None]:
+            groups = Groups(scan, query, self._indices, self._settings)
+            name = self._indices.name
+            yield from groups.answer(lambda body: search(requests, name, body, ["aggregations"]))
+
+        def local(requests: Requests) -> Generator[pa.Table, None, None]:
+            assert scan.grouping is not None
+            with closing(self._rows(unsettled, requests)) as batches:
+                for batch in batches:
+                    yield aggregation.group(scan.grouping, batch)
+
+        def partials(requests: Requests) -> Generator[pa.Table, None, None]:
+            # With this, even a lone result is merged, as the groups of two indices may need.
+            yield from [scan.result_schema(self.schema).empty_table()] * merges_indices
+            parts = [
+                part(requests)
+                for part, q in ((remote, query), (local, unsettled.query))
+                if q != NONE
+            ]
+            yield from parts[0] if len(parts) == 1 else concurrently(requests, parts)
+
+        assert scan.grouping is not None
+        merges_indices = any(self._indices.mapped[n].constants for n in scan.grouping.fields)
+        with closing(self._stoppable(partials)) as tables:
+            return aggregation.merge(scan, self.schema, tables)
+
+    def _request(self, rows: _Rows) -> tuple[Json, Columns]:
+        names = dict.fromkeys([*rows.names, *sorted(fields_of(And(rows.checks)))])
+        columns = Columns(list(names), self._indices, self._settings)
+        order = [self._sort(key) for key in rows.order] or ["_doc"]
+        return {"query": rows.query, "sort": order} | columns.request(), columns
+
+    def _sort(self, key: SortKey) -> Json:
+        mapped = self._indices.mapped[key.field]
+        types = {"string": "keyword", "scaled_float": "double"}
+        options = {
+            "order": "desc" if key.descending else "asc",
+            "missing": "_first" if key.nulls_first else "_last",
+            "unmapped_type": types.get(mapped.type, mapped.type),
+        }
+        one_type = {"numeric_type": mapped.type} if mapped.narrowest else {}
+        return {str(mapped.ordered): options | one_type}
+
+    def _first_size(self, rows: _Rows) -> int:
+        if rows.limit is None or rows.limit > self._indices.most_hits:
+            return min(_FEW_HITS, self._indices.most_hits)
+        spare = rows.limit // 4 + 10 if rows.checks else 0
+        return min(rows.limit + spare, self._indices.most_hits)
+
+    def _rows(self, rows: _Rows, requests: Requests) -> Batches:
+        """One plain search serves most scans. If it is not enough, a scroll starts afresh."""
+        if rows.query == NONE or rows.limit == 0:
+            return
+        name, (body, columns) = self._indices.name, self._request(rows)
+        parts = columns.reply_parts()
+
+        def checked(hits: list[Json]) -> pa.RecordBatch:
+            self._examined += len(hits)
+            batch = columns.batch(hits)
+            if rows.checks:
+                batch = batch.filter(selects(And(rows.checks), batch))
+            return batch.select(rows.names)
+
+        size = self._first_size(rows)
+        first = body | {"size": size, "track_total_hits": False}
+        hits = hits_of(search(requests, name, first, parts))
+        if len(hits) < size or (rows.limit is not None and rows.limit <= size):
+            batch = checked(hits)
+            if len(hits) < size or batch.num_rows >= (rows.limit or 0):
+                self._settings.check_rows(self._examined)
+                yield from [batch] if batch.num_rows else []
+                return
+        # A slice of less than a shard costs the cluster a pass over all its ids.
+        most = min(_MOST_SLICES, self._indices.shards, self._settings.max_concurrent_requests)
+        count = 1 if rows.order else most
+        body["size"] = min(_HITS_A_PAGE, self._indices.most_hits)
+        slices = [body | {"slice": {"id": i, "max": count}} for i in range(count)]
+        scrolls = [scroll(requests, name, b, parts) for b in (slices if count > 1 else [body])]
+        with closing(concurrently(requests, scrolls)) as pages:
+            for page in pages:
+                batch = checked(page)
+                self._settings.check_rows(self._examined)
+                yield batch
+
+
+def _size(selection: Selection) -> int:
+    return clause_count(selection.certain) + clause_count(selection.doubtful)
+
+
+def _is_too_large(selection: Selection) -> bool:
+    return _size(selection) > _MOST_CLAUSES

@@ -1,0 +1,147 @@
+"""The token rule, as regular expressions over the terms of an index.
+
+The standard analyzer keeps `api.example.com` and `user_id` whole, so its own `match` would miss
+`example` and `user`. What a term settles by its ASCII alone is certain; the rest is doubtful.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+from opsql.connectors.elasticsearch.client import Json
+from opsql.connectors.elasticsearch.queries import ALL, NONE, Selection, all_of, any_of, none_of
+from opsql.tokens import Phrase, fold_character, has_wildcard
+
+_LONGEST_REGEX = 1000
+"""The default of `index.max_regex_length`."""
+_MOST_SINGLE_WILDCARDS = 4
+"""Each one after a star can double the automaton."""
+_MOST_PIECES = 3
+
+_BEYOND_ASCII = "\x80-\U0010ffff"
+_LETTER = "[0-9A-Za-z]"
+_SEPARATOR = f"[^0-9A-Za-z{_BEYOND_ASCII}]"
+_MAYBE_LETTER = f"[0-9A-Za-z{_BEYOND_ASCII}]"
+_MAYBE_SEPARATOR = "[^0-9A-Za-z]"
+_NOT_ASCII = f".*[{_BEYOND_ASCII}].*"
+# The standard analyzer cuts a token after 255 characters, wherever that falls.
+_CUT = ".{250}.*"
+# It also parts Thai, Lao, Burmese and Khmer from a Latin word that they touch.
+_PARTED_SCRIPTS = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff].*"
+# Runs of these stay within one of its tokens, and each of the others is in some token.
+_JOINED = "0-9a-z\xdf-\xf6\xf8-\u012f\u0131-\u024f\u03ac-\u03ce\u0430-\u045f\uac00-\ud7a3"
+_KEPT = (
+    "\u05d0-\u05ea\u0621-\u064a\u0904-\u0939\u0e01-\u0e30\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fa5"
+)
+_ANALYZED_PIECE = re.compile(f"[{_JOINED}]+|[{_KEPT}]")
+
+
+def escape(text: str) -> str:
+    return re.sub(r"[^\w\x80-\U0010ffff]", r"\\\g<0>", text)
+
+
+def regexp(name: str, pattern: str) -> Json:
+    return {"regexp": {name: {"value": pattern, "flags": "NONE"}}}
+
+
+def fits(*patterns: str) -> bool:
+    return all(len(pattern.encode("utf-16-le")) <= 2 * _LONGEST_REGEX for pattern in patterns)
+
+
+@cache
+def _unfolded() -> dict[str, str]:
+    spellings: dict[str, str] = defaultdict(str)
+    for char in map(chr, range(0x1F000)):
+        if (folded := fold_character(char)) != char:
+            spellings[folded] += char
+    return spellings
+
+
+def _any_case(char: str) -> str:
+    if char.isascii():
+        others = char.upper().replace(char, "") + {"k": "\u212a", "s": "\u017f"}.get(char, "")
+    else:
+        others = _unfolded().get(char, "")
+    return f"[{char}{others}]" if others else char
+
+
+def _atoms(term: str, letter: str) -> list[str]:
+    if not term.strip("*"):
+        return [f"{letter}+"]
+    wildcards = {"*": f"{letter}*", "?": letter}
+    return [wildcards.get(char) or _any_case(char) for char in re.sub(r"\*+", "*", term)]
+
+
+def _within_one_term(terms: Sequence[str], letter: str, separator: str) -> str:
+    words = f"{separator}+".join("".join(_atoms(term, letter)) for term in terms)
+    return f"(.*{separator})?{words}({separator}.*)?"
+
+
+def _any_beginning(parts: Sequence[str]) -> str:
+    return "(".join(parts) + ")?" * (len(parts) - 1)
+
+
+def _is_plain(phrase: Phrase) -> bool:
+    spelled = "".join(phrase.terms)
+    return bool(spelled) and spelled.isascii() and spelled.count("?") <= _MOST_SINGLE_WILDCARDS
+
+
+def containing(name: str, pieces: Sequence[str]) -> Json:
+    """Each of the longest pieces, which are folded, is somewhere in some term."""
+    longest = sorted(dict.fromkeys(pieces), key=len, reverse=True)[:_MOST_PIECES]
+    return all_of(*(regexp(name, f".*{''.join(map(_any_case, p[:100]))}.*") for p in longest))
+
+
+def in_whole_values(name: str, phrase: Phrase) -> Selection:
+    if _is_plain(phrase):
+        strict = _within_one_term(phrase.terms, _LETTER, _SEPARATOR)
+        loose = _within_one_term(phrase.terms, _MAYBE_LETTER, _MAYBE_SEPARATOR)
+        if fits(strict, loose):
+            doubtful = all_of(regexp(name, _NOT_ASCII), regexp(name, loose))
+            return Selection(regexp(name, strict), doubtful)
+    return Selection(NONE, containing(name, re.findall(r"[^*? ]+", " ".join(phrase.terms))))
+
+
+def in_standard_tokens(name: str, phrase: Phrase, *, has_positions: bool) -> Selection:
+    spelled = " ".join(phrase.terms)
+    phrases: list[Json] = []
+    if has_positions and spelled and not _ANALYZED_PIECE.sub("", spelled).strip():
+        texts = dict.fromkeys((phrase.text.lower(), spelled))
+        phrases = [{"match_phrase": {name: text}} for text in texts if not has_wildcard(text)]
+    unparted = none_of(regexp(name, _PARTED_SCRIPTS))
+    if _is_plain(phrase) and (found := _in_ascii_tokens(name, phrase.terms)):
+        certain = any_of(found.certain, *(phrases if len(phrase.terms) > 1 else ()))
+        return Selection(all_of(certain, unparted), found.doubtful)
+    return Selection(all_of(any_of(*phrases), unparted), holding_pieces(name, spelled))
+
+
+def holding_pieces(name: str, folded: str) -> Json:
+    """A superset of the analyzed values in which each run of letters of a text is found."""
+    return any_of(containing(name, _ANALYZED_PIECE.findall(folded)), regexp(name, _CUT))
+
+
+def _in_ascii_tokens(name: str, terms: Sequence[str]) -> Selection | None:
+    gap, start, end = (form.format(_MAYBE_SEPARATOR) for form in ("{}+", "(.*{})?", "({}.*)?"))
+    atoms = [_atoms(term, _MAYBE_LETTER) for term in terms]
+    words = ["".join(word) for word in atoms]
+    strict = _within_one_term(terms, _LETTER, _SEPARATOR)
+    loose = _within_one_term(terms, _MAYBE_LETTER, _MAYBE_SEPARATOR)
+    # A phrase may run over several tokens: one ends with its first words, one opens with its last.
+    head = tail = ""
+    if len(words) > 1:
+        head = start + _any_beginning([words[0], *(gap + word for word in words[1:-1])])
+        head += f"{_MAYBE_SEPARATOR}*"
+        tail = "(" * (len(words) - 2) + "".join(f"{word}{gap})?" for word in words[1:-1])
+        tail = f"{_MAYBE_SEPARATOR}*{tail}{words[-1]}{end}"
+    before_cut = start + _any_beginning([*atoms[0], f"{_MAYBE_SEPARATOR}.*"])
+    if not fits(strict, loose, head, tail, before_cut):
+        return None
+    cut = ALL if "*" in "".join(terms[1:]) else regexp(name, before_cut)
+    # The first test is the same for every phrase, so a cluster caches it, and it is seldom true.
+    unusual = all_of(
+        regexp(name, f"{_NOT_ASCII}|{_CUT}"),
+        any_of(regexp(name, loose), all_of(regexp(name, _CUT), cut)),
+    )
+    spread = all_of(regexp(name, tail), regexp(name, head)) if head else NONE
+    return Selection(regexp(name, strict), any_of(unusual, spread))
