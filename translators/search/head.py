@@ -93,6 +93,9 @@ def _filter_table(table: Relation, siblings: list[Relation], clauses: list[Node]
     if around.shift:
         # Or else "the last hour, a week ago" would run on until now.
         limits.append(("<=", table.context.now()))
+    if any(end for _, end in limits):
+        # Which of several bounds is inherited depends on their values.
+        table.job.reusable = False
     inherited = (Clauses(table, on_table=True).bound(sign, end) for sign, end in limits if end)
     table = replace(table.filtered(*(test.holds for test in inherited)), period=around.period)
     table = search(table, clauses, siblings, on_table=True)

@@ -1,6 +1,8 @@
 """Runs a search's commands in turn."""
 
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -58,9 +60,19 @@ class _Translator(Job):
         return relation
 
 
+@contextmanager
+def _pointing_into(text: str) -> Iterator[None]:
+    try:
+        yield
+    except MistakeError as mistake:
+        raise TextError(mistake.reason, text, mistake.at or 0) from None
+    except RecursionError:
+        raise TextError("the search is nested too deeply", text, 0) from None
+
+
 def translate_search(text: str, context: SearchContext) -> Translation:
     """Raises TextError, which points into the text, for any mistake in it."""
-    try:
+    with _pointing_into(text):
         pipeline = _parser().parse(text)
         job = _Translator(text, context)
         relation = job.run(pipeline, Surroundings())
@@ -68,10 +80,6 @@ def translate_search(text: str, context: SearchContext) -> Translation:
         if context.newest_first and events and TIME in relation.values:
             relation = replace(relation, shown=tuple(dict.fromkeys((TIME, *relation.shown))))
         query = relation.query()
-    except MistakeError as mistake:
-        raise TextError(mistake.reason, text, mistake.at or 0) from None
-    except RecursionError:
-        raise TextError("the search is nested too deeply", text, 0) from None
     phrases, warnings = tuple(dict.fromkeys(job.phrases)), tuple(dict.fromkeys(job.warnings))
     slots = tuple(slot for _, slot in sorted(job.slots.items()))
     return Translation(query, phrases, events, warnings, job.reusable, slots)
@@ -80,14 +88,12 @@ def translate_search(text: str, context: SearchContext) -> Translation:
 def required_phrases(text: str) -> tuple[Phrase, ...]:
     """Phrases without which a row of the default table cannot affect the result.
 
-    It needs no schema, so lines can be discarded before they are parsed.
+    It needs no schema, so lines can be discarded before they are parsed. Bad syntax raises.
     """
-    try:
+    with _pointing_into(text):
         pipeline = _parser().parse(text)
         if any(_reads_other_rows(node) for node in walk(pipeline) if node is not pipeline):
             return ()
-    except (MistakeError, RecursionError):
-        return ()
     terms = (node for node in conjuncts(pipeline.head) if isinstance(node, Term))
     return tuple(Phrase(term.text) for term in terms if term.quoted or term.text[0] not in "/*")
 

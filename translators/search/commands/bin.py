@@ -7,7 +7,7 @@ from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
 
 
-@command("bin", "bucket")
+@command("bin")
 def bucket(relation: Relation, arguments: Arguments) -> Relation:
     bins, name = Bins.read(arguments), arguments.field()
     relation = relation.plain()

@@ -10,8 +10,8 @@ from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.values import Value, all_of
 
-_FILLING = ("append", "outputnew")
-_STRATEGIES = ("replace", "output", *_FILLING)
+_FILLING = "append"
+_STRATEGIES = ("replace", "output", _FILLING)
 
 
 @command("lookup", rereads=True)
@@ -24,7 +24,7 @@ def lookup(relation: Relation, arguments: Arguments) -> Relation:
     else:
         key_names = {theirs.text for theirs, _ in keys}
         found = {name: table.values[name] for name in table.leaves() if name not in key_names}
-    if strategy in _FILLING:
+    if strategy == _FILLING:
         found = {name: _filled(rows, name, value) for name, value in found.items()}
     pairs = ([field_value(rows, ours), field_value(table, theirs)] for theirs, ours in keys)
     on = all_of(compare("=", pair, rows.context) for pair in pairs)
