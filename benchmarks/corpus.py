@@ -18,63 +18,19 @@ RARE_ROWS = 5
 """How many events hold each rare word, whatever the size of the corpus."""
 
 _BATCH_ROWS = 250_000
-_SERVICES = [
-    "gateway",
-    "checkout",
-    "catalog",
-    "billing",
-    "search",
-    "identity",
-    "mailer",
-    "scheduler",
-    "inventory",
-    "shipping",
-    "ratings",
-    "media",
-    "ledger",
-    "pricing",
-    "sessions",
-    "reports",
-]
+_SERVICES = """gateway checkout catalog billing search identity mailer scheduler inventory
+    shipping ratings media ledger pricing sessions reports""".split()
 _HOSTS_PER_SERVICE = 25
 _SYLLABLES = [a + b for a, b in product("bdfgklmnprstvz", "aeiou")]
-_NOUNS = [
-    "orders",
-    "carts",
-    "users",
-    "invoices",
-    "items",
-    "tokens",
-    "images",
-    "reviews",
-    "parcels",
-    "coupons",
-    "accounts",
-    "events",
-    "rates",
-    "stock",
-    "refunds",
-    "addresses",
-]
+_NOUNS = """orders carts users invoices items tokens images reviews parcels coupons accounts
+    events rates stock refunds addresses""".split()
 
 # Each line is a level and a template, the most frequent of a level first.
 _TEMPLATES = Path(__file__).with_name("messages.txt")
 _LEVEL_SHARES = {"INFO": 0.72, "DEBUG": 0.17, "WARN": 0.08, "ERROR": 0.03}
 
-WORDS = [
-    "timeout",
-    "refused",
-    "deadlock",
-    "throttled",
-    "authorised",
-    "evicted",
-    "heartbeat",
-    "watermark",
-    "mismatch",
-    "renewed",
-    "publickey",
-    "deprecated",
-]
+WORDS = """timeout refused deadlock throttled authorised evicted heartbeat watermark
+    mismatch renewed publickey deprecated""".split()
 PHRASES = [
     "connection refused",
     "upstream timed out",

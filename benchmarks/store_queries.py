@@ -97,7 +97,8 @@ def _by_time_and_level(minutes: int) -> Question:
 def _word_by_hour(word: str) -> Question:
     return Question(
         f"{word} | stats count() by span(ts, 1h)",
-        f"SELECT count(), toStartOfHour(ts) AS t FROM logs WHERE {_has(word)} GROUP BY t ORDER BY t",
+        f"SELECT count(), toStartOfHour(ts) AS t FROM logs WHERE {_has(word)}"
+        " GROUP BY t ORDER BY t",
         _grouped({"match": {"message": word}}, _histogram(60)),
     )
 
@@ -172,7 +173,9 @@ def dashboard(refresh: int) -> list[Question]:
     rows = f"FROM logs WHERE ts BETWEEN '{since}' AND '{until}'"
     hour = "toStartOfHour(ts) AS t"
     panels = {
-        "| stats count() by span(ts, 1h), level": f"count(), {hour}, level {rows} GROUP BY t, level",
+        "| stats count() by span(ts, 1h), level": (
+            f"count(), {hour}, level {rows} GROUP BY t, level"
+        ),
         "timeout | stats count() by span(ts, 1h)": (
             f"count(), {hour} {rows} AND {_has('timeout')} GROUP BY t"
         ),
