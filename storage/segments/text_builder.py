@@ -120,13 +120,26 @@ def _add_shapes(
             break
         spelling = np.concatenate([[BLANK], np.where(is_common, ranks, BLANK)], dtype=np.int32)
         if len(shapes := kernels.find_shapes(tokens, row_ends, spelling, codes, _SHAPE_ROOM)):
-            items, ends = kernels.split_shapes(shapes)
-            index.add(f"{name}/shape_items", items)
-            index.add(f"{name}/shape_ends", ends)
-            index.add(f"{name}/shape_counts", np.bincount(codes))
-            index.add(f"{name}/shape_codes", codes.astype(np.min_scalar_type(len(ends) - 1)))
+            _write_shapes(index, name, *kernels.split_shapes(shapes), codes, has_digit[order])
             return is_common
     return np.zeros(len(terms), np.bool_)
+
+
+def _write_shapes(
+    index: IndexWriter, name: str, items: Array, ends: Array, codes: Array, has_digit: Array
+) -> None:
+    """Sorted by their first word, so that the shapes of one template get a run of codes."""
+    sizes = np.diff(ends, prepend=0)
+    starts = ends - sizes
+    words = np.flatnonzero((items != BLANK) & ~has_digit[items])
+    order = np.argsort(np.append(items[words], BLANK)[words.searchsorted(starts)], kind="stable")
+    new_ends = sizes[order].cumsum()
+    shifts = np.repeat(ends[order] - new_ends, sizes[order])
+    new_codes = np.argsort(order).astype(np.min_scalar_type(len(ends) - 1))
+    index.add(f"{name}/shape_items", items[np.arange(len(items)) + shifts])
+    index.add(f"{name}/shape_ends", new_ends.astype(np.uint32))
+    index.add(f"{name}/shape_counts", np.bincount(codes)[order])
+    index.add(f"{name}/shape_codes", new_codes.take(codes))
 
 
 def _add_hashes(index: IndexWriter, name: str, entries: Array) -> int:

@@ -1,5 +1,6 @@
 """Answers phrases from the full-text index of one field. `text_layout.py` describes it."""
 
+import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,8 +18,8 @@ from opsql.storage.segments.layout import Integers, Mask
 from opsql.storage.segments.text_layout import FINGERPRINT_BITS, hash_block_size, mix
 from opsql.tokens import Phrase, has_wildcard, term_regex
 
-# Comparing codes is about this many times quicker than looking each up.
-_MOST_COMPARISONS = 12
+# Comparing codes with the ends of a run is about this many times quicker than looking each up.
+_MOST_RUNS = 6
 
 _Select = Callable[[range], Mask]
 
@@ -35,16 +36,16 @@ class Hits:
 
 def codes_among(codes: Integers, wanted: Mask) -> Mask:
     """`wanted[codes]`, quickly."""
-    if 2 * np.count_nonzero(wanted) > len(wanted):
-        return ~codes_among(codes, ~wanted)
-    chosen = np.flatnonzero(wanted).tolist()
-    if len(chosen) > _MOST_COMPARISONS:
+    edges = np.flatnonzero(np.diff(wanted, prepend=False, append=False)).tolist()
+    if len(edges) > 2 * _MOST_RUNS or len(codes) < len(wanted):
         found: Mask = pc.take(wanted.view(np.uint8), codes, boundscheck=False).to_numpy()
         return found.view(np.bool_).copy()
-    found = np.zeros(len(codes), np.bool_)
-    for code in chosen:
-        found |= codes == code
-    return found
+    # Codes are unsigned, so those below a run wrap round to lie above it.
+    runs = (
+        codes == start if stop == start + 1 else codes - start <= stop - 1 - start
+        for start, stop in zip(edges[::2], edges[1::2], strict=True)
+    )
+    return reduce(operator.ior, runs) if edges else np.zeros(len(codes), np.bool_)
 
 
 @lru_cache(maxsize=64)

@@ -25,12 +25,18 @@ def add_timeline(index: IndexWriter, times_ns: Integers) -> Integers:
 
 
 def add_rollup(
-    index: IndexWriter, name: str, starts: Integers, codes: Integers, width: int
-) -> None:
-    cells = (len(starts) - 1) * width
-    if cells * _LEAST_ROLLUP_GAIN <= len(codes):
-        first_cells = np.repeat(np.arange(0, cells, width), np.diff(starts))
-        index.add(f"{name}/rollup", np.bincount(first_cells + codes, minlength=cells).astype("<u4"))
+    index: IndexWriter, name: str, starts: Integers, codes: Integers, order: Integers
+) -> Integers:
+    """Returns how many rows have each code. `order` lists the codes as the index has them."""
+    cells = (len(starts) - 1) * len(order)
+    if cells * _LEAST_ROLLUP_GAIN > len(codes):
+        return np.bincount(codes)[order]
+    places = np.repeat(np.arange(0, cells, len(order)), np.diff(starts))
+    places += codes
+    counts = np.bincount(places, minlength=cells).reshape(-1, len(order))[:, order]
+    index.add(f"{name}/rollup", counts.ravel().astype("<u4"))
+    totals: Integers = counts.sum(axis=0)
+    return totals
 
 
 class Timeline:

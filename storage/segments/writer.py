@@ -117,9 +117,11 @@ def _build_index(
         facts: dict[str, Any] = {"nulls": column.null_count, "is_time": column.equals(rows[TIME])}
         if name in encoded:
             values, codes = encoded[name].dictionary, encoded[name].indices.to_numpy()
-            counted = pa.table({"value": values, "rows": np.bincount(codes)})
-            index.add_table(f"{number}/values", counted)
-            add_rollup(index, str(number), minute_starts, codes, len(values))
+            # In order, so that a range of values is a range of codes.
+            order = pc.sort_indices(values).to_numpy()
+            values = values.take(order)
+            counts = add_rollup(index, str(number), minute_starts, codes, order)
+            index.add_table(f"{number}/values", pa.table({"value": values, "rows": counts}))
         else:
             values = _whole(column)
         if (text := _searchable_text(name, values)) is not None:
