@@ -28,41 +28,41 @@ ORDER BY position"""
 
 class ClickHouseConnector:
     def __init__(self, catalog: str, settings: Mapping[str, Any]) -> None:
-        self._settings = Settings(catalog, settings, database=str, without_final=list)
-        embedded = self._settings.get("url", "").startswith(EMBEDDED_SCHEME)
-        self._session: Session = (EmbeddedSession if embedded else HttpSession)(self._settings)
+        self.settings = Settings(catalog, settings, database=str, without_final=list)
+        embedded = self.settings.get("url", "").startswith(EMBEDDED_SCHEME)
+        self.session: Session = (EmbeddedSession if embedded else HttpSession)(self.settings)
         self._describe = lru_cache(maxsize=256)(self._build_schema)
 
     @property
     def default_schema(self) -> str:
-        return str(self._settings.get("database", "default"))
+        return str(self.settings.get("database", "default"))
 
     def list_schemas(self) -> list[str]:
-        return [name for (name,) in self._ask("SELECT name FROM system.databases ORDER BY name")]
+        return [name for (name,) in self.ask("SELECT name FROM system.databases ORDER BY name")]
 
     def list_tables(self, schema: str) -> list[str]:
         sql = f"SELECT name FROM system.tables WHERE database = {quote(schema)} ORDER BY name"
-        return [name for (name,) in self._ask(sql)]
+        return [name for (name,) in self.ask(sql)]
 
     def open_table(self, schema: str, name: str) -> ClickHouseTable | None:
-        declared = self._ask(_DESCRIBE.format(quote(schema), quote(name)))
+        declared = self.ask(_DESCRIBE.format(quote(schema), quote(name)))
         if not declared:
             return None
         full_name = f"{schema}.{name}"
         table_schema, columns = self._describe(full_name, declared)
         source = f"{identifier(schema)}.{identifier(name)}"
         merges = any(engine in (declared[0][2] or "") for engine in _MERGING_ENGINES)
-        exempt = any(fnmatchcase(full_name, p) for p in self._settings.get("without_final", ()))
+        exempt = any(fnmatchcase(full_name, p) for p in self.settings.get("without_final", ()))
         source += " FINAL" if merges and not exempt else ""
-        return ClickHouseTable(self._session, table_schema, source, columns)
+        return ClickHouseTable(self.session, table_schema, source, columns)
 
     def close(self) -> None:
-        self._session.close()
+        self.session.close()
 
-    def _ask(self, sql: str) -> tuple[tuple[str, ...], ...]:
+    def ask(self, sql: str) -> tuple[tuple[str, ...], ...]:
         return tuple(
             row
-            for batch in self._session.stream(sql, f"opsql-{uuid4()}")
+            for batch in self.session.stream(sql, f"opsql-{uuid4()}")
             for row in zip(*(column.cast("string").to_pylist() for column in batch), strict=True)
         )
 
@@ -75,4 +75,4 @@ class ClickHouseConnector:
             for column in columns_of((name,), type_name, identifier(name))
         }
         fields = tuple(column.field for column in columns.values())
-        return TableSchema(fields, self._settings.time_field(table, fields)), columns
+        return TableSchema(fields, self.settings.time_field(table, fields)), columns

@@ -3,8 +3,8 @@
 import io
 import logging
 import re
-from collections.abc import Generator, Mapping
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 from typing import TYPE_CHECKING, Any, Protocol
@@ -42,7 +42,7 @@ _OVERFLOW_MODES = {
     "distinct_overflow_mode": ("max_rows_in_distinct", "max_bytes_in_distinct"),
     "transfer_overflow_mode": ("max_rows_to_transfer", "max_bytes_to_transfer"),
 }
-_SERVER_MESSAGE = re.compile(r"Code: \d+\. DB::\w*Exception: (.*?\([A-Z_0-9]+\)|.*)", re.DOTALL)
+_SERVER_MESSAGE = re.compile(r"Code: (\d+)\. DB::\w*Exception: (.*?\([A-Z_0-9]+\)|.*)", re.DOTALL)
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _PIECE_BYTES = 1 << 20
 _TAIL_BYTES = 1 << 15
@@ -51,8 +51,23 @@ _TAIL_BYTES = 1 << 15
 logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())
 
 
+class RefusalError(SourceError):
+    """The server answered, with an error."""
+
+    code: int
+
+
+def _refusal(settings: Settings, found: re.Match[str]) -> RefusalError:
+    refusal = RefusalError(settings.catalog, settings.safe(found[2]))
+    refusal.code = int(found[1])
+    return refusal
+
+
 class Session(Protocol):
     def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch, None, None]: ...
+
+    def insert(self, statement: bytes) -> None:
+        """Run an INSERT that is followed by its rows."""
 
     def cancel(self, query_id: str) -> None:
         """Stop a statement, from any thread, as far as the server allows."""
@@ -91,6 +106,14 @@ class HttpSession:
             if not finished:
                 self.cancel(query_id)
             raise
+
+    def insert(self, statement: bytes) -> None:
+        from clickhouse_connect.driver.exceptions import ClickHouseError
+
+        try:
+            self._connect().raw_insert(insert_block=statement)
+        except ClickHouseError as error:
+            raise self._failure(error, None) from None
 
     def cancel(self, query_id: str) -> None:
         from clickhouse_connect.driver.exceptions import ClickHouseError
@@ -153,7 +176,7 @@ class HttpSession:
         """After its 200, a server can only append its message to the rows and hang up."""
         said = body.tail.decode(errors="replace") if body else str(error)
         if found := _SERVER_MESSAGE.search(said, max(said.rfind("__exception__\r\n", 0, -20), 0)):
-            return self._settings.failure(found[1])
+            return _refusal(self._settings, found)
         return self._settings.unreachable(self._address, (body and body.failure) or error)
 
 
@@ -201,6 +224,22 @@ class EmbeddedSession:
         self._connections: dict[str, Any] = {}
 
     def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch, None, None]:
+        with self._connection() as connection:
+            self._connections[query_id] = connection
+            try:
+                with closing(connection.send_query(sql, "ArrowStream")) as blocks:
+                    for block in blocks:
+                        yield from pa.ipc.open_stream(block.bytes())
+            finally:
+                with self._lock:
+                    del self._connections[query_id]
+
+    def insert(self, statement: bytes) -> None:
+        with self._connection() as connection:
+            connection.query(statement.decode())
+
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
         try:
             import chdb
         except ImportError:
@@ -212,17 +251,11 @@ class EmbeddedSession:
                 # The engine lives as long as one connection does.
                 self._engine = self._engine or chdb.connect(str(self._folder))
             with closing(chdb.connect(str(self._folder))) as connection:
-                self._connections[query_id] = connection
-                try:
-                    with closing(connection.send_query(sql, "ArrowStream")) as blocks:
-                        for block in blocks:
-                            yield from pa.ipc.open_stream(block.bytes())
-                finally:
-                    with self._lock:
-                        del self._connections[query_id]
+                yield connection
         except (chdb.ChdbError, RuntimeError) as error:
-            found = _SERVER_MESSAGE.search(str(error))
-            raise self._settings.failure(found[1] if found else str(error)) from None
+            if found := _SERVER_MESSAGE.search(str(error)):
+                raise _refusal(self._settings, found) from None
+            raise self._settings.failure(str(error)) from None
 
     def cancel(self, query_id: str) -> None:
         with self._lock:

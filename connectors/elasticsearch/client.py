@@ -29,6 +29,7 @@ _requests: ContextVar["Requests"] = ContextVar("requests")
 class RefusalError(SourceError):
     """The cluster answered, with an error."""
 
+    status: int
     cause_type: str
 
 
@@ -115,7 +116,7 @@ class Requests:
                 _cut(connection)
 
     def send(
-        self, method: str, path: str, body: Json | None = None, *, again: bool = True
+        self, method: str, path: str, body: Json | bytes | None = None, *, again: bool = True
     ) -> bytes:
         """`again` allows a retry when the cluster is busy."""
         pauses = iter(_PAUSES_SECONDS if again else ())
@@ -149,7 +150,7 @@ class Requests:
             return reply
         raise self.client.settings.failure(f"the answer is incomplete: {reason}")
 
-    def _exchange(self, method: str, path: str, body: Json | None) -> tuple[int, bytes]:
+    def _exchange(self, method: str, path: str, body: Json | bytes | None) -> tuple[int, bytes]:
         settings = self.client.settings
         timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=settings.timeout_seconds)
         _requests.set(self)
@@ -158,7 +159,7 @@ class Requests:
                 meta, reply = self.client.node.perform_request(
                     method,
                     path,
-                    None if body is None else orjson.dumps(body),
+                    orjson.dumps(body) if isinstance(body, dict) else body,
                     request_timeout=cast(float, timeout),
                 )
                 return meta.status, reply
@@ -175,7 +176,7 @@ class Requests:
         opening = "sign-in failed" if status == 401 else f"HTTP {status}"
         settings = self.client.settings
         refusal = RefusalError(settings.catalog, settings.safe(f"{opening}: {_describe(error)}"))
-        refusal.cause_type = _innermost(error).get("type", "")
+        refusal.status, refusal.cause_type = status, _innermost(error).get("type", "")
         return refusal
 
 

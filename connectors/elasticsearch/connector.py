@@ -43,7 +43,7 @@ class ElasticsearchConnector:
             search_fields=list,
             use_index_analyzers=bool,
         )
-        self._client = Client(self._settings)
+        self.client = Client(self._settings)
         self._known: LRUCache[str, _Known] = LRUCache(64)
         self._lock = Lock()
 
@@ -57,7 +57,7 @@ class ElasticsearchConnector:
     def list_tables(self, schema: str) -> list[str]:
         if schema != _SCHEMA:
             return []
-        requests = Requests(self._client)
+        requests = Requests(self.client)
         found = requests.parse(requests.send("GET", "/_resolve/index/*"))
         entries = [
             e for kind in ("indices", "aliases", "data_streams") for e in found.get(kind, ())
@@ -79,13 +79,13 @@ class ElasticsearchConnector:
             return None
         with self._lock:
             self._known[name] = known
-        return ElasticsearchTable(self._client, known.indices)
+        return ElasticsearchTable(self.client, known.indices)
 
     def close(self) -> None:
-        self._client.node.close()
+        self.client.node.close()
 
     def _refreshed(self, name: str, known: _Known | None) -> _Known | None:
-        requests, path, now = Requests(self._client), index_path(name), time.monotonic()
+        requests, path, now = Requests(self.client), index_path(name), time.monotonic()
 
         def identities() -> bytes:
             return requests.send("GET", f"{path}/_settings/index.uuid")
@@ -99,7 +99,7 @@ class ElasticsearchConnector:
         if not (indices := requests.parse(definitions)):
             return None
         if not all(isinstance(index, dict) and "mappings" in index for index in indices.values()):
-            raise self._settings.failure(f"{self._client.address} is not Elasticsearch")
+            raise self._settings.failure(f"{self.client.address} is not Elasticsearch")
         size = min(_SAMPLED_DOCUMENTS, most_hits(indices))
         body = {"size": size, "sort": ["_doc"], "track_total_hits": False}
         hits = hits_of(search(requests, name, body, ["hits.hits._source", "hits.hits.sort"]))
