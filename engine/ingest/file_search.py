@@ -1,0 +1,215 @@
+"""Gathers the events of files for a search, parsing only those that may hold its words."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opsql.connectors.evaluate import selects
+from opsql.connectors.files.blocks import BLOCK_BYTES, Block, Data, TextBlock
+from opsql.connectors.files.content import Content, File, open_content
+from opsql.connectors.files.formats import Reader, TextReader
+from opsql.connectors.files.lines import MESSAGE
+from opsql.connectors.files.reading import Reading
+from opsql.connectors.files.sieve import OVERLAP_BYTES, Sieve, Span, events_around, needle_of
+from opsql.connectors.files.table import Spool, SpooledTable, conform
+from opsql.connectors.files.text import LinesWithTraces
+from opsql.connectors.predicates import And, Match
+from opsql.engine.ingest.interpreter import Interpreter, recognise_file
+from opsql.engine.ingest.ordered import work_ahead
+from opsql.engine.ingest.routes import DEFAULT_TARGET, Route, route_block
+from opsql.errors import DataError
+from opsql.schema import POSITION, TIME, TIME_TYPE
+from opsql.storage.events import prepare_events
+from opsql.storage.fields import describe
+from opsql.tokens import Phrase
+
+FILE = "_file"
+"""Names each event's file, where there may be several."""
+
+# Small enough to be scanned while it is still in the processor's cache.
+_SCAN_BYTES = 2**19
+_TASK_BYTES = 2**24
+
+
+class Job(NamedTuple):
+    name: str
+    block: Block
+    route: Route
+    modified_ns: int
+    """The time of events that have none."""
+
+
+class Gathering:
+    """With `words_only`, the phrases are the whole search: only matches are kept, as bare lines."""
+
+    def __init__(
+        self,
+        reading: Reading,
+        zone: str,
+        phrases: Sequence[Phrase],
+        *,
+        names_files: bool,
+        words_only: bool = False,
+    ) -> None:
+        self.interpreter = Interpreter(None, reading, zone)
+        self.spool = Spool()
+        self.is_all_text = True
+        """Whether every event came from plain lines, and so is all in its `message`."""
+        self._zone = zone
+        self._phrases = phrases
+        self._names_files = names_files
+        self._words_only = words_only
+        self._sieve = (needle := needle_of(phrases)) and Sieve(needle)
+        self._buffers = threading.local()
+
+    @property
+    def has_skipped(self) -> bool:
+        """Whether events may have been passed over unparsed, and their fields never seen."""
+        return bool(self._sieve)
+
+    def read(self, names: Iterable[str]) -> None:
+        self.add(job for name in names for job in self.jobs(name))
+
+    def add(self, jobs: Iterable[Job]) -> None:
+        with closing(work_ahead(self._events, jobs)) as results:
+            for job, result in results:
+                with _naming(job.name):
+                    for events in result.result():
+                        self.spool.add(_numbered(events, self.spool.rows, job.modified_ns))
+
+    def table(self) -> SpooledTable:
+        schema = describe(self.spool.schema)
+        searched = tuple(name for name in schema.default_fields if name != FILE)
+        return SpooledTable(self.spool, replace(schema, search_fields=searched), "files")
+
+    def newest_first(self) -> pa.Table:
+        schema = self.spool.schema
+        rows = pa.Table.from_batches((conform(batch, schema) for batch in self.spool), schema)
+        if not rows.num_rows:
+            return rows
+        rows = rows.sort_by([(TIME, "descending"), (POSITION, "ascending")])
+        return rows.select([TIME, *(name for name in schema.names if name not in (TIME, POSITION))])
+
+    def jobs(self, name: str) -> Iterator[Job]:
+        with _naming(name), open_content(name, self.interpreter.reading.encoding) as content:
+            reader = self.interpreter.reader(content)
+            found = recognise_file(reader)
+            adds_words = found.layout is not None and found.layout.adds_words
+            lines = _plain_lines(reader) if not adds_words else None
+            route = found.time_only if lines and self._words_only else found.route
+            modified_ns = (
+                content.status.st_mtime_ns if isinstance(content, File) else time.time_ns()
+            )
+            job = partial(Job, content.name, route=route(self._zone), modified_ns=modified_ns)
+            if lines and self._sieve:
+                texts = self._candidates(content, reader, lines, self._sieve)
+                blocks: Iterable[Block] = (TextBlock(lines, t, 0, b"", b"") for t in _merged(texts))
+            else:
+                blocks = reader.blocks()
+            yield from (job(block=block) for block in blocks)
+
+    def _candidates(
+        self, content: Content, reader: Reader, lines: LinesWithTraces, sieve: Sieve
+    ) -> Iterator[Data]:
+        # The first events show which fields there are, even if nothing matches.
+        sample = [] if self._words_only else [(0, lines.first + 1)]
+        if isinstance(content, File) and content.is_plain and not content.head.startswith(b"\0"):
+            tasks = range(0, content.status.st_size, _TASK_BYTES)
+            with closing(work_ahead(partial(self._scan, content, sieve), tasks)) as scans:
+                hits = (span for _, spans in scans for span in spans.result())
+                yield from events_around(chain(sample, hits), content.read, lines.first)
+            return
+        for block in reader.blocks():
+            assert isinstance(block, TextBlock)
+            data = block.data.lstrip(b"\0")
+            yield from events_around([*sample, *sieve.hits(data)], partial(_slice, data), 0)
+            sample = []
+
+    def _scan(self, file: File, sieve: Sieve, start: int) -> list[Span]:
+        if not hasattr(self._buffers, "view"):
+            self._buffers.view = memoryview(bytearray(_SCAN_BYTES + OVERLAP_BYTES))
+        view, spans = self._buffers.view, []
+        for offset in range(start, min(start + _TASK_BYTES, file.status.st_size), _SCAN_BYTES):
+            spans += sieve.hits(view[: os.preadv(file.fileno(), [view], offset)], offset)
+        return spans
+
+    def _events(self, job: Job) -> list[pa.RecordBatch]:
+        batches = []
+        for piece, sent in route_block(job.block, job.route):
+            self.is_all_text &= set(piece.events.schema.names) <= {MESSAGE}
+            for events in (events for target, events in sent if target == DEFAULT_TARGET):
+                events = prepare_events(events, zone=self._zone, arrival_ns=job.modified_ns)
+                if self._phrases:
+                    fields = describe(events.schema).default_fields
+                    wanted = And(tuple(Match(fields, phrase) for phrase in self._phrases))
+                    events = events.filter(selects(wanted, events))
+                if self._names_files and FILE not in events.schema.names:
+                    name = job.name.encode(errors="backslashreplace").decode()
+                    events = events.add_column(0, FILE, pa.repeat(name, events.num_rows))
+                batches.append(events)
+        return batches
+
+
+class GatheredCatalog:
+    """Offers what has been gathered under any table name."""
+
+    default_schema = "default"
+
+    def __init__(self, gathering: Gathering) -> None:
+        self._gathering = gathering
+
+    def list_schemas(self) -> list[str]:
+        return [self.default_schema]
+
+    def list_tables(self, schema: str) -> list[str]:
+        return []
+
+    def open_table(self, schema: str, name: str) -> SpooledTable:
+        return self._gathering.table()
+
+    def close(self) -> None:
+        pass
+
+
+def _numbered(events: pa.RecordBatch, first: int, undated_ns: int) -> pa.RecordBatch:
+    """Among events without a time, a later one is newer by a nanosecond."""
+    positions, times = pa.arange(first, first + events.num_rows), events[TIME].view(pa.int64())
+    times = pc.if_else(pc.equal(times, undated_ns), pc.add(times, positions), times)
+    events = events.drop_columns(TIME).append_column(TIME, times.view(TIME_TYPE))
+    return events.append_column(POSITION, positions)
+
+
+def _plain_lines(reader: Reader) -> LinesWithTraces | None:
+    syntax = reader.syntax if isinstance(reader, TextReader) else None
+    return syntax if isinstance(syntax, LinesWithTraces) else None
+
+
+def _slice(data: Data, offset: int, count: int) -> Data:
+    return data[offset : offset + count]
+
+
+def _merged(texts: Iterable[Data]) -> Iterator[bytearray]:
+    block = bytearray()
+    for text in texts:
+        block += text
+        if len(block) >= BLOCK_BYTES:
+            yield block
+            block = bytearray()
+    yield block
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None

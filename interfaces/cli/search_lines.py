@@ -1,0 +1,125 @@
+"""Writes events one to a line: the time, the message, and the other fields as name=value."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opsql.engine.ingest.file_search import FILE
+from opsql.interfaces.formats.cells import as_text, printable, printable_column
+from opsql.schema import MESSAGE_FIELD_NAMES, TIME, TIME_FIELD_NAMES
+from opsql.tokens import Phrase, is_unspaced, term_regex
+from opsql.types import string_buffers
+
+_DIM, _FILE_COLOUR, _PLAIN = "\x1b[2m", "\x1b[35m", "\x1b[0m"
+_FOUND = "\x1b[1;31m"
+
+
+class LineWriter:
+    def __init__(self, phrases: Sequence[Phrase], zone: str, *, colour: bool) -> None:
+        self._zone = zone
+        self._colour = colour
+        self._found = None
+        if colour and phrases:
+            import regex
+
+            self._found = regex.compile("|".join(map(_highlighted, phrases)))
+
+    def render(self, events: pa.RecordBatch, *, bare: bool = False) -> memoryview:
+        """If `bare`, each message is a whole line of a log, and is all that is shown of it."""
+        columns = dict(zip(events.schema.names, events.columns, strict=True))
+        times, files = columns.pop(TIME, None), columns.pop(FILE, None)
+        message = _take_message(columns)
+        bare = bare and message is not None
+        parts = []
+        if files is not None:
+            parts.append(self._tinted(_FILE_COLOUR, _glued(printable_column(as_text(files)), ":")))
+        if times is not None and not bare:
+            parts.append(self._tinted(_DIM, self._times(times)))
+        if message is not None:
+            parts.append(self._marked(_as_lines(message)))
+        for name, values in () if bare else columns.items():
+            if name in TIME_FIELD_NAMES and times is not None and values.type == times.type:
+                values = pc.if_else(pc.equal(values, times), None, values)
+            if values.null_count < len(values):
+                parts.append(self._pair(name, values))
+        spaced = (_glued(" ", part).fill_null("") for part in parts)
+        lines = _glued(*spaced, pa.repeat("\n", events.num_rows))
+        return string_buffers(pc.replace_substring_regex(lines, "^ ", "", max_replacements=1))[
+            0
+        ].data
+
+    def _times(self, times: pa.Array) -> pa.Array:
+        if not pa.types.is_timestamp(times.type):
+            return printable_column(as_text(times))
+        milliseconds = times.cast(pa.timestamp("ms", self._zone), safe=False)
+        text = pc.utf8_replace_slice(milliseconds.cast(pa.string()), 10, 11, "T")
+        return text if self._zone == "UTC" else pc.utf8_replace_slice(text, -2, -2, ":")
+
+    def _pair(self, name: str, values: pa.Array) -> pa.Array:
+        if pa.types.is_timestamp(values.type) and values.type.tz:
+            values = values.cast(pa.timestamp(values.type.unit, self._zone))
+        text = as_text(values)
+        if pa.types.is_string(values.type):
+            unclear = pc.match_substring_regex(text, '[ "=]|^$')
+            if unclear.true_count:
+                escaped = pc.replace_substring_regex(text, r'["\\]', r"\\\0")
+                text = pc.if_else(unclear, _glued('"', escaped, '"'), text)
+        key = f"{printable(name)}="
+        key = f"{_DIM}{key}{_PLAIN}" if self._colour else key
+        return _glued(key, self._marked(printable_column(text)))
+
+    def _tinted(self, colour: str, text: pa.Array) -> pa.Array:
+        return _glued(colour, text, _PLAIN) if self._colour else text
+
+    def _marked(self, text: pa.Array) -> pa.Array:
+        if (found := self._found) is None:
+            return text
+        marked = (t and found.sub(rf"{_FOUND}\g<0>{_PLAIN}", t) for t in text.to_pylist())
+        return pa.array(marked, pa.string())
+
+
+def _take_message(columns: dict[str, pa.Array]) -> pa.Array | None:
+    """Each event's first field of text, which is then null in `columns`."""
+    message = None
+    for name in sorted(
+        columns.keys() & MESSAGE_FIELD_NAMES, key=lambda name: (name[0] != "m", name)
+    ):
+        if not pa.types.is_string((text := columns[name]).type):
+            continue
+        message = pa.nulls(len(text), text.type) if message is None else message
+        columns[name] = pc.if_else(message.is_null(), None, text)
+        message = pc.coalesce(message, text)
+    return message
+
+
+def _glued(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _as_lines(messages: pa.Array) -> pa.Array:
+    """Tabs and line breaks stay. Later lines are indented, so that none can pass for an event."""
+    messages = pc.replace_substring_regex(pc.ascii_rtrim(messages, "\r\n"), "\n([^ \t])", "\n  \\1")
+    return _printable_between(messages, "\n\t")
+
+
+def _printable_between(text: pa.Array, separators: str) -> pa.Array:
+    if not separators or not pc.match_substring_regex(text, f"[{separators}]").true_count:
+        return printable_column(text)
+    pieces = pc.split_pattern(text.fill_null(""), separators[0])
+    inner = _printable_between(pieces.flatten(), separators[1:])
+    joined = pc.binary_join(pa.ListArray.from_arrays(pieces.offsets, inner), separators[0])
+    return pc.if_else(text.is_valid(), joined, None)
+
+
+def _highlighted(phrase: Phrase) -> str:
+    """Unlike the phrase's own regex, this one takes in no character beside the words."""
+    import regex
+
+    if not (terms := phrase.terms):
+        return str(regex.escape(phrase.text))
+    letter = term_regex("?")
+    words = r"[^\pL\pN]*".join(map(term_regex, terms))
+    before = "" if is_unspaced(terms[0]) else f"(?<!{letter})"
+    after = "" if is_unspaced(terms[-1]) else f"(?!{letter})"
+    return f"{before}{words}{after}"
