@@ -65,11 +65,14 @@ def quantified(place: "Place", operator: str, operand: exp.Expr, node: exp.Expr)
     aggregates.append(build.aggregate("count"))
     columns = [p.Column("", aggregate.call.type) for aggregate in aggregates]
     least, greatest, known, rows = columns
-    left, join = place.bind(operand), "and" if every else "or"
+    join = "and" if every else "or"
     neutral = p.Constant(every, t.BOOLEAN)
     no_nulls = build.call("if", build.call("=", known, rows), neutral)
-    verdict = build.call(
-        join, *(build.call(operator, left, v) for v in (least, greatest)), no_nulls
+    verdict = build.once(
+        place.bind(operand),
+        lambda left: build.call(
+            join, build.call(operator, left, least), build.call(operator, left, greatest), no_nulls
+        ),
     )
     verdict = build.call("if", build.call("=", rows, p.Constant(0, t.BIGINT)), neutral, verdict)
     summary = p.Aggregate(plan, (), tuple(zip(columns, aggregates, strict=True)))

@@ -76,6 +76,8 @@ def typed_literal(text: str, of: t.Type) -> Constant:
 
 
 def number(text: str) -> Constant:
+    if not re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text):
+        raise ProgrammingError(f"{text[:40]} is not a number")
     if "e" in text.lower():
         return Constant(float(text), t.DOUBLE)
     if "." in text:

@@ -3,6 +3,7 @@
 import logging
 import re
 from difflib import get_close_matches
+from itertools import pairwise
 
 from sqlglot import exp
 from sqlglot.dialects.trino import Trino
@@ -13,6 +14,7 @@ from opsql.errors import ProgrammingError, TextError
 
 MAX_QUERY_CHARACTERS = 1_000_000
 MAX_NESTING = 100
+MAX_CLAUSES = 2000
 TOO_DEEP = "the query is nested too deeply"
 
 _DIALECT = Trino()
@@ -23,13 +25,19 @@ _PARAMETER = "\0"
 _OPENERS = frozenset({TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.CASE})
 _CLOSERS = frozenset({TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.END})
 _PREFIXES = frozenset({TokenType.NOT, TokenType.DASH, TokenType.PLUS})
+# The words at which sqlglot can recurse without a bracket.
+_CLAUSES = frozenset({"SELECT", "FROM", "WITH", "JOIN", "STRAIGHT_JOIN", "DESC", "DESCRIBE"})
+_PREFIX_WORDS = frozenset({"ANY", "ARRAY", "CONNECT_BY_ROOT", "IF", "INTERVAL"})
+_OPERAND_STARTS = frozenset({TokenType.L_BRACKET, TokenType.STRING})
 _FOREIGN = frozenset(
     TokenType[name]
     for name in "AMP CARET COLON DCOLON L_BRACE PARAMETER PIPE PIPE_GT TILDE DAMP HASH".split()  # noqa: SIM905
 )
+_TYPE_WORDS = frozenset(Trino.Parser.TYPE_TOKENS)
 _TIME_TYPES = frozenset({TokenType.DATE, TokenType.TIME, TokenType.TIMESTAMP})
 _INTEGER = re.compile(r"0[xX](_?[0-9a-fA-F])+|0[oO](_?[0-7])+|0[bB](_?[01])+")
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?(\d+(_\d+)*)?|\.\d+(_\d+)*)")
+_SIGN_AFTER_EXPONENT = re.compile(r"([\d.][eE]\d+)[+-](?=\d)")
 _WORD = re.compile(r"[\w.]+")
 _LEXEMES = re.compile(r"""--.*|/\*(?s:.*?)\*/|'[^']*'|"[^"]*"|(/\*|['"])""")
 _KEYWORDS = """SELECT FROM WHERE GROUP ORDER HAVING LIMIT OFFSET JOIN INNER LEFT RIGHT FULL CROSS
@@ -45,7 +53,7 @@ def parse(text: str) -> exp.Expr:
     if len(text) > MAX_QUERY_CHARACTERS:
         raise ProgrammingError(f"the query is longer than {MAX_QUERY_CHARACTERS:,} characters")
     try:
-        tokens = _DIALECT.tokenize(text)
+        tokens = _tokenize(text)
     except TokenError:
         unclosed = next((m.start() for m in _LEXEMES.finditer(text) if m[1]), None)
         if unclosed is None:
@@ -55,12 +63,17 @@ def parse(text: str) -> exp.Expr:
         tokens.pop()
     if not tokens:
         raise ProgrammingError("the query is empty")
+    _limit_clauses(tokens, text)
     reader = _Reader(text)
     for token in tokens:
         reader.add(token)
+    # sqlglot backtracks, which on some text would take time without end.
+    budget = 1000 + 10 * len(tokens)
     try:
-        tree = _DIALECT.parser().parse(reader.tokens, text)[0]
+        tree = next(iter(_DIALECT.parser(max_nodes=budget).parse(reader.tokens, text)), None)
     except ParseError as error:
+        if "number of AST nodes" in str(error):
+            raise ProgrammingError(TOO_DEEP) from None
         raise _syntax_error(error, tokens, text) from None
     except RecursionError:
         raise ProgrammingError(TOO_DEEP) from None
@@ -68,6 +81,34 @@ def parse(text: str) -> exp.Expr:
         raise _unexpected(tokens, 0, text)
     reader.finish(tree)
     return tree
+
+
+def _tokenize(text: str) -> list[Token]:
+    if not _SIGN_AFTER_EXPONENT.search(text):
+        return _DIALECT.tokenize(text)
+    # sqlglot reads 1e0+1 as one number, so it is shown a star in place of the sign.
+    pieces = re.compile(f"{_LEXEMES.pattern}|{_SIGN_AFTER_EXPONENT.pattern}")
+    tokens = _DIALECT.tokenize(pieces.sub(lambda m: m[2] + "*" if m[2] else m[0], text))
+    signs = {"+": TokenType.PLUS, "-": TokenType.DASH}
+    return [
+        _retag(t, signs[sign], sign)
+        if t.token_type is TokenType.STAR and (sign := text[t.start]) in signs
+        else t
+        for t in tokens
+    ]
+
+
+def _limit_clauses(tokens: list[Token], text: str) -> None:
+    """sqlglot is compiled, so deep recursion would end the process instead of raising an error."""
+    if len(tokens) <= MAX_CLAUSES:
+        return
+    count = 0
+    for token, following in pairwise(tokens):
+        word, kind = token.text.upper(), following.token_type
+        if token.token_type not in (TokenType.STRING, TokenType.IDENTIFIER):
+            count += word in _CLAUSES or (word in _PREFIX_WORDS and kind not in _OPERAND_STARTS)
+        if count > MAX_CLAUSES:
+            raise TextError(f"the query has over {MAX_CLAUSES:,} clauses", text, token.start)
 
 
 class _Reader:
@@ -82,6 +123,8 @@ class _Reader:
         """Where their strings start. sqlglot reads each as a cast, which means something else."""
         self._open: list[Token | None] = []
         """What stands before each bracket that is still open."""
+        self._type_depth: int | None = None
+        """How many brackets were open where the type that is being read began."""
         self._prefixes = 0
         self._read_until = -1
 
@@ -96,9 +139,14 @@ class _Reader:
             raise TextError("only one statement can be run at a time", self.text, token.start)
         self._prefixes = self._prefixes + 1 if kind in _PREFIXES else 0
         if kind in _OPENERS:
+            if previous and previous.token_type in _TYPE_WORDS and self._type_depth is None:
+                # sqlglot would first try ROW(...) as a type, at each level of nesting anew.
+                self.tokens[-1] = _retag(previous, TokenType.VAR, previous.text)
             self._open.append(previous)
         elif kind in _CLOSERS and self._open:
             self._close(token, self._open.pop())
+        elif kind in (TokenType.ALIAS, TokenType.CREATE):
+            self._note_types(kind)
         elif kind is TokenType.VALUES and _is_quantifier(self.tokens[-2:]):
             # sqlglot expects a SELECT here.
             lead = (TokenType.SELECT, TokenType.STAR, TokenType.FROM)
@@ -119,7 +167,17 @@ class _Reader:
             raise TextError(f"{TOO_DEEP} (over {MAX_NESTING} levels)", self.text, token.start)
         self.tokens.append(token)
 
+    def _note_types(self, kind: TokenType) -> None:
+        """Types follow the AS of a cast, and a CREATE up to its own AS."""
+        caller = self._open[-1] if self._open else None
+        if kind is TokenType.CREATE or (caller and caller.text.upper() in ("CAST", "TRY_CAST")):
+            self._type_depth = len(self._open)
+        elif not self._open:
+            self._type_depth = None
+
     def _close(self, token: Token, before: Token | None) -> None:
+        if len(self._open) < (self._type_depth or 0):
+            self._type_depth = None
         if before is None:
             return
         if token.token_type is TokenType.R_PAREN and before.text.upper() in _KNOWN_FUNCTIONS:

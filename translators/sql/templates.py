@@ -141,7 +141,8 @@ def any_true(tests: str) -> str:
 
 def or_fail(lenient: str, reason: str) -> str:
     """A template that gives null for an unfit `$0`, made to fail there."""
-    return f"coalesce({lenient}, {unless('$0 IS NOT NULL', reason + ': ', 'NULL', '$0')})"
+    checked = unless("fit IS NULL AND $0 IS NOT NULL", reason + ": ", "fit", "$0")
+    return let(checked, fit=lenient)
 
 
 def unless(broken: str, reason: str, value: str, culprit: str = "") -> str:

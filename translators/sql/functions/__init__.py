@@ -53,5 +53,15 @@ def _by_name(*sections: Iterable[Function]) -> dict[str, list[Function]]:
 SCALARS = _by_name(*SCALAR_SECTIONS.values())
 AGGREGATES = _by_name(aggregates.ROWS)
 WINDOW_FUNCTIONS = _by_name(aggregates.WINDOW_ROWS)
-REFUSED: frozenset[str] = frozenset()
+REFUSED = frozenset(
+    """approx_set bar beta_cdf checksum color combinations cosine_similarity current_groups
+    empty_approx_set format_number from_base32 from_ieee754_32 from_ieee754_64 hash_counts hmac_md5
+    hmac_sha1 hmac_sha256 hmac_sha512 intersection_cardinality inverse_beta_cdf inverse_normal_cdf
+    jaccard_index json_array json_array_get json_exists json_object json_query json_value
+    make_set_digest merge merge_set_digest murmur3 normal_cdf numeric_histogram parse_data_size
+    parse_presto_data_size qdigest_agg quantile_at_value reduce_agg render rgb sha512 soundex
+    spooky_hash_v2_32 spooky_hash_v2_64 tdigest_agg to_base32 to_ieee754_32 to_ieee754_64
+    value_at_quantile values_at_quantiles wilson_interval_lower wilson_interval_upper word_stem
+    xxhash64""".split()  # noqa: SIM905
+)
 """Trino's functions that have no row."""

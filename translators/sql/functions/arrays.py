@@ -192,6 +192,11 @@ ROWS = (
         "argument.",
     ),
     Function("array_join(array(T), varchar, varchar) -> varchar", _join),
+    Function(
+        "array_histogram(array(T)) -> map(T, bigint)",
+        strict("coalesce(CAST(list_histogram($0) AS $T), map())"),
+        "Each value with its count.",
+    ),
     Function("reverse(array(T)) -> array(T)", "list_reverse($0)"),
     Function(
         "shuffle(array(T)) -> array(T)",

@@ -83,6 +83,15 @@ def _by_code_points(function: str) -> str:
     return f"CASE WHEN $0 = $1 THEN 0 ELSE {let(distance, seen=seen)} END"
 
 
+def _luhn_check() -> str:
+    worth = (
+        "CAST(CASE WHEN i % 2 = 0 THEN translate(d, '123456789', '246813579') ELSE d END AS INT)"
+    )
+    total = f"list_sum(list_transform(string_split(reverse($0), ''), lambda d, i: {worth}))"
+    verdict = f"CASE WHEN $0 = '' THEN false ELSE {total} % 10 = 0 END"
+    return unless(r"regexp_matches($0, '\D')", "luhn_check takes only digits", verdict)
+
+
 ROWS = (
     Function("length(varchar) -> bigint", "length($0)", "The number of code points, or of bytes."),
     Function("lower(varchar) -> varchar", "lower($0)", "In lower case."),
@@ -203,6 +212,11 @@ ROWS = (
         "hamming_distance(varchar, varchar) -> bigint",
         _by_code_points("hamming"),
         "At how many positions two texts of one length differ.",
+    ),
+    Function(
+        "luhn_check(varchar) -> boolean",
+        _luhn_check(),
+        "Whether the digits pass Luhn's test, as a card number's do.",
     ),
     Function("uuid() -> uuid", "CAST(uuid() AS VARCHAR)", "A random UUID."),
 )

@@ -145,7 +145,29 @@ def _parse_duration() -> str:
     return or_fail(read, "this is not a duration")
 
 
+def _human_readable_seconds() -> str:
+    parts, rest = [], "total"
+    for unit, size in (
+        ("week", 604_800),
+        ("day", 86_400),
+        ("hour", 3600),
+        ("minute", 60),
+        ("second", 1),
+    ):
+        words = f"CASE WHEN $0 = 1 THEN '1 {unit}' WHEN $0 > 1 THEN $0 || ' {unit}s' END"
+        parts.append(through(words, f"{rest} // {size}"))
+        rest = f"total % {size}"
+    words = f"concat_ws(', ', {', '.join(parts)})"
+    listed = f"CASE WHEN total > 0 THEN {words} WHEN total = 0 THEN '0 seconds' END"
+    return let(listed, total="CAST(round(abs($0)) AS BIGINT)")
+
+
 ROWS = (
+    Function(
+        "human_readable_seconds(double) -> varchar",
+        _human_readable_seconds(),
+        "A length of time in words, such as `1 hour, 5 seconds`.",
+    ),
     Function(
         "date_format(moment, varchar) -> varchar",
         _date_format,
