@@ -3,7 +3,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.services_fixtures", "tests.support.services_trino"]
+pytest_plugins = [
+    "tests.support.services_fixtures",
+    "tests.support.services_trino",
+    "tests.support.search_examples",
+]
 
 # The same examples on every run, and no failure from a busy machine.
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)

@@ -32,6 +32,7 @@ from opsql.translators.search.values import (
 NUMBER_PATTERN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?")
 
+_CLOCK_TEXT = "CAST(CAST({0} AS TIMESTAMP(9)) AS VARCHAR)"
 # Trino would keep an offset that the text shows, and give the hour at that offset.
 _TIMESTAMP_OF_TEXT = (
     f"at_timezone(coalesce(TRY_CAST({{0}} AS {TIMESTAMP.sql}), "
@@ -54,7 +55,7 @@ _TEMPLATES = {
     (BOOLEAN, STRING): "CAST({} AS VARCHAR)",
     (DATE, STRING): "CAST({} AS VARCHAR)",
     (TIME, STRING): r"regexp_replace(CAST(CAST({} AS TIME(6)) AS VARCHAR), '\.?0*$')",
-    (TIMESTAMP, STRING): r"regexp_replace(date_format({}, '%Y-%m-%d %H:%i:%s.%f'), '\.?0*$')",
+    (TIMESTAMP, STRING): rf"regexp_replace({_CLOCK_TEXT}, '\.?0*$')",
     (DATE, TIMESTAMP): f"CAST({{}} AS {TIMESTAMP.sql})",
     (DATE, TIME): "CAST(CAST({} AS TIMESTAMP) AS TIME(6))",
     (TIMESTAMP, DATE): "CAST({} AS DATE)",
@@ -101,6 +102,11 @@ def convert(value: Value, wanted: Type, context: SearchContext) -> Value:
     if template := _TEMPLATES.get((value.type, wanted)):
         return Value(template.format(local(value, context).sql, zone=quote(context.zone)), wanted)
     raise MistakeError(f"expected {described(wanted)}, not {described(value.type)}")
+
+
+def fraction_digits(count: int) -> str:
+    """A template for a timestamp's digits after the point. Trino's %f stops at milliseconds."""
+    return f"substr({_CLOCK_TEXT}, 21, {count})"
 
 
 def local(value: Value, context: SearchContext) -> Value:

@@ -7,7 +7,14 @@ from functools import partial, reduce
 
 from opsql.translators.search import regexes
 from opsql.translators.search.context import SearchContext
-from opsql.translators.search.conversions import as_number, common_type, convert, described, local
+from opsql.translators.search.conversions import (
+    as_number,
+    common_type,
+    convert,
+    described,
+    fraction_digits,
+    local,
+)
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.values import (
     BOOLEAN,
@@ -155,7 +162,7 @@ def _arithmetic(operator: str, values: Sequence[Value], context: SearchContext) 
 def epoch_microseconds(time: Value) -> str:
     """Trino's date_add and date_diff stop at milliseconds."""
     seconds = f"CAST(to_unixtime(date_trunc('second', {time.sql})) AS BIGINT)"
-    return f"({seconds} * 1000000 + CAST(date_format({time.sql}, '%f') AS BIGINT))"
+    return f"({seconds} * 1000000 + CAST({fraction_digits(6).format(time.sql)} AS BIGINT))"
 
 
 def shifted(time: Value, sign: str, amount: Value, unit: str) -> Value:

@@ -71,34 +71,47 @@ def with_templates(
     return joined, name
 
 
+class _Words:
+    """A row for each word of each distinct message, to which windows add named values."""
+
+    def __init__(self, messages: Relation, keys: Sequence[str], message: str) -> None:
+        self._keys, self._message = keys, message
+        messages = replace(messages.nested(), order=())
+        split = Value(f"split({messages.values[message]}, ' ')", STRINGS)
+        rows, word, place = unnested(messages, split)
+        length = Value(f"cardinality({split})", INTEGER)
+        self._rows = rows.assign({"word": word, "place": place, "length": length}).nested()
+
+    def add(self, name: str, function: str, *partition: str, order: str = "") -> None:
+        values = self._rows.values
+        over = f"PARTITION BY {listed(values[each] for each in (*self._keys, *partition))}"
+        sql = f"{function} OVER ({over}{f' ORDER BY {order}' if order else ''})"
+        self._rows = self._rows.assign({name: Value(sql.format_map(values), INTEGER)}).nested()
+
+    def templates(self, group: Sequence[str], variety: int) -> Relation:
+        """Each message, with a variable wherever its group has so many different words."""
+        self.add("rank", "dense_rank()", *group, "place", order="{word}")
+        self.add("variety", "max({rank})", *group, "place")
+        values = self._rows.values
+        kept = f"IF({values['variety']} < {variety}, {values['word']}, '<*>')"
+        template = Value(f"array_join(array_agg({kept} ORDER BY {values['place']}), ' ')", STRING)
+        keys = {name: values[name] for name in (*self._keys, self._message)}
+        return self._rows.grouped(keys, {"template": template})
+
+
 def _templates(messages: Relation, variety: int, least_share: float) -> Relation:
     """From keys, the masked message and `rows`, to keys, the message and its template."""
     *keys, message, _ = messages.shown
-    messages = replace(messages.nested(), order=())
-    split = Value(f"split({messages.values[message]}, ' ')", STRINGS)
-    words, word, place = unnested(messages, split)
-    length = Value(f"cardinality({split})", INTEGER)
-    words = words.assign({"word": word, "place": place, "length": length}).nested()
-
-    def add(name: str, function: str, *partition: str, order: str = "") -> None:
-        nonlocal words
-        over = f"PARTITION BY {listed(words.values[each] for each in (*keys, *partition))} {order}"
-        value = Value(f"{function} OVER ({over.strip()})".format_map(words.values), INTEGER)
-        words = words.assign({name: value}).nested()
-
-    add("frequency", "sum({rows})", "length", "place", "word")
-    add("peers", "count(*)", message, "frequency")
-    add("highest", "max({frequency})", message)
-    best = f"ORDER BY {{frequency}} > {{highest}} * {literal(least_share)} DESC, {{peers}} DESC"
-    add("anchor", "first_value({frequency})", message, order=f"{best}, {{frequency}} DESC")
-    add("anchor_word", "min(IF({frequency} = {anchor}, {word}))", message)
-    add("anchor_places", "sum(IF({frequency} = {anchor}, {place} * {place}))", message)
-    group = ("length", "anchor", "anchor_word", "anchor_places", "place")
-    add("word_rank", "dense_rank()", *group, order="ORDER BY {word}")
-    add("variety", "max({word_rank})", *group)
-    kept = f"IF({{variety}} < {variety}, {{word}}, '<*>')"
-    template = f"array_join(array_agg({kept} ORDER BY {{place}}), ' ')".format_map(words.values)
-    return words.grouped(
-        {name: words.values[name] for name in (*keys, message)},
-        {"template": Value(template, STRING)},
-    )
+    words = _Words(messages, keys, message)
+    words.add("frequency", "sum({rows})", "length", "place", "word")
+    words.add("peers", "count(*)", message, "frequency")
+    words.add("highest", "max({frequency})", message)
+    frequent = f"{{frequency}} > {{highest}} * {literal(least_share)}"
+    best = f"{frequent} DESC, {{peers}} DESC, {{frequency}} DESC"
+    words.add("anchor", "first_value({frequency})", message, order=best)
+    words.add("anchor_word", "min(IF({frequency} = {anchor}, {word}))", message)
+    words.add("anchor_size", "count(IF({frequency} = {anchor}, 1))", message)
+    drafts = words.templates(("length", "anchor", "anchor_word", "anchor_size"), variety)
+    # A long header can anchor messages that have nothing else in common. So the words are counted
+    # again, among only those messages that the first count made alike.
+    return _Words(drafts, keys, message).templates(("template",), variety)

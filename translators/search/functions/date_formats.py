@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from itertools import groupby
 
+from opsql.translators.search.conversions import fraction_digits
 from opsql.translators.search.functions.date_parts import week_number, week_year
 from opsql.translators.search.functions.table import fill
 from opsql.translators.search.nodes import MistakeError
@@ -14,19 +15,13 @@ def _padded(number: str, padding: str = "0") -> str:
     return f"lpad(CAST({number} AS VARCHAR), 2, '{padding}')"
 
 
-def _fraction(digits: int) -> str:
-    if digits <= 6:
-        return f"substr(date_format({{0}}, '%f'), 1, {digits})"
-    return f"substr(CAST(CAST({{0}} AS TIMESTAMP(9)) AS VARCHAR), 21, {digits})"
-
-
 _WEEKDAY = "CAST(day_of_week({0}) % 7 AS VARCHAR)"
 _SIGN = "IF(timezone_hour({0}) < 0 OR timezone_minute({0}) < 0, '-', '+')"
 _HOURS, _MINUTES = _padded("abs(timezone_hour({0}))"), _padded("abs(timezone_minute({0}))")
 
 # Each code is a piece of Trino's format, or else a template, which has {0} in it.
 _MYSQL = {
-    **{code: f"%{code}" for code in "abcdefHhIijklMmprSsTvWxYy%"},
+    **{code: f"%{code}" for code in "abcdeHhIijklMmprSsTvWxYy%"},
     "D": (
         "CAST(day({0}) AS VARCHAR) || CASE WHEN day({0}) IN (1, 21, 31) THEN 'st' "
         "WHEN day({0}) IN (2, 22) THEN 'nd' WHEN day({0}) IN (3, 23) THEN 'rd' ELSE 'th' END"
@@ -36,9 +31,10 @@ _MYSQL = {
     "V": _padded(week_number(2)),
     "X": f"CAST({week_year(2)} AS VARCHAR)",
     "w": _WEEKDAY,
+    "f": fraction_digits(6),
 }
 _C = {
-    **{code: f"%{code}" for code in "abdfHIjmpSTYy%"},
+    **{code: f"%{code}" for code in "abdHIjmpSTYy%"},
     "A": "%W",
     "B": "%M",
     "M": "%i",
@@ -56,9 +52,10 @@ _C = {
     "s": "CAST(CAST(floor(to_unixtime({0})) AS BIGINT) AS VARCHAR)",
     "U": _MYSQL["U"],
     "w": _WEEKDAY,
-    "N": _fraction(9),
-    **{f"{digits}N": _fraction(digits) for digits in range(1, 10)},
-    **{f"{digits or ''}Q": _fraction(digits or 3) for digits in (0, 3, 6, 9)},
+    "f": fraction_digits(6),
+    "N": fraction_digits(9),
+    **{f"{digits}N": fraction_digits(digits) for digits in range(1, 10)},
+    **{f"{digits or ''}Q": fraction_digits(digits or 3) for digits in (0, 3, 6, 9)},
     "z": f"{_SIGN} || {_HOURS} || {_MINUTES}",
     ":z": f"{_SIGN} || {_HOURS} || ':' || {_MINUTES}",
     "::z": f"{_SIGN} || {_HOURS} || ':' || {_MINUTES} || ':00'",
@@ -69,7 +66,7 @@ _C_FOR_READING = {
     **_C,
     "e": "%e",
     "k": "%k",
-    **dict.fromkeys(filter(re.compile(r"\d?[NQ]").fullmatch, _C), "%f"),
+    **dict.fromkeys(filter(re.compile(r"f|\d?[NQ]").fullmatch, _C), "%f"),
 }
 _MYSQL_PIECE = re.compile(r"%(.)|(.)", re.DOTALL)
 _C_PIECE = re.compile(r"%(:+z|Ez|\d[NQ]|.)|(.)", re.DOTALL)
@@ -86,10 +83,6 @@ def _pieces(
         codes.get(code) or otherwise(code) if code else text.replace("%", "%%")
         for code, text in found
     ]
-
-
-def _mysql_pieces(layout: str) -> list[str]:
-    return _pieces(_MYSQL_PIECE.findall(layout), _MYSQL, str)
 
 
 def _is_template(piece: str) -> bool:
@@ -121,11 +114,11 @@ def zoned(clock: Value) -> Value:
 
 
 def write_mysql(time: Value, layout: str) -> Value:
-    return _written(time, _mysql_pieces(layout))
+    return _written(time, _pieces(_MYSQL_PIECE.findall(layout), _MYSQL, str))
 
 
 def read_mysql(text: Value, layout: str) -> Value:
-    return zoned(_read(text, _mysql_pieces(layout)))
+    return zoned(_read(text, _pieces(_MYSQL_PIECE.findall(layout), {**_MYSQL, "f": "%f"}, str)))
 
 
 def write_c(time: Value, layout: str, zone: str) -> Value:

@@ -1,5 +1,8 @@
 """The parts of dates and times, in the query's time zone."""
 
+from itertools import combinations
+
+from opsql.translators.search.conversions import fraction_digits
 from opsql.translators.search.functions.table import Accepts, Call, Function, fill
 from opsql.translators.search.values import INTEGER, STRING, TIME, TIMESTAMP, Value
 
@@ -7,16 +10,24 @@ DAY, CLOCK = (Accepts.DAY,), (Accepts.CLOCK,)
 SECONDS_OF_DAY = "hour({0}) * 3600 + minute({0}) * 60 + second({0})"
 
 _UNITS = ("day", "hour", "minute", "second", "microsecond")
-_CODES = ("%d", "%H", "%i", "%s", "%f")
+
+
+def _run_of_digits(first: int, last: int) -> str:
+    digits = f"{_UNITS[first]}({{0}})"
+    for unit in _UNITS[first + 1 : last + 1]:
+        later = f"1000000 + {_MICROSECOND}" if unit == "microsecond" else f"100 + {unit}({{0}})"
+        digits = f"({digits}) * {later}"
+    return digits
+
+
+_MICROSECOND = f"CAST({fraction_digits(6)} AS BIGINT)"
 _PARTS = {
-    **{unit: f"{unit}({{0}})" for unit in ("year", "quarter", "month", "week")},
+    **{unit: f"{unit}({{0}})" for unit in ("year", "quarter", "month", "week", *_UNITS[:-1])},
+    "microsecond": _MICROSECOND,
     "year_month": "year({0}) * 100 + month({0})",
     **{
-        "_".join(dict.fromkeys((_UNITS[first], _UNITS[last]))): (
-            f"CAST(date_format({{0}}, '{''.join(_CODES[first : last + 1])}') AS BIGINT)"
-        )
-        for first in range(len(_UNITS))
-        for last in range(first, len(_UNITS))
+        f"{_UNITS[first]}_{_UNITS[last]}": _run_of_digits(first, last)
+        for first, last in combinations(range(len(_UNITS)), 2)
     },
 }
 
@@ -57,7 +68,7 @@ def _microsecond(call: Call) -> Value:
         return fill(
             "CAST(substr(CAST(CAST({0} AS TIME(6)) AS VARCHAR), 10) AS BIGINT)", INTEGER, value
         )
-    return fill(_PARTS["microsecond"], INTEGER, value)
+    return fill(_MICROSECOND, INTEGER, value)
 
 
 ROWS = (

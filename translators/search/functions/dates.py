@@ -110,6 +110,8 @@ def strftime(value: Value, layout: str, context: SearchContext) -> Value:
     else:
         seconds = fill("IF({0} > 1e11, {0} / 1e3, {0})", DOUBLE, as_number(value, context))
         time = from_epoch(seconds)
+        if value.type == STRING and value.constant is None:
+            time = fill("coalesce({0}, {1})", TIMESTAMP, time, convert(value, TIMESTAMP, context))
     return date_formats.write_c(time, layout, context.zone)
 
 

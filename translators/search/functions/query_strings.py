@@ -49,9 +49,20 @@ def _text(token: re.Match[str], matcher: Matcher, fields: list[Value]) -> Value:
     return matcher.phrase(fields, _unescaped(token["word"]))
 
 
+def _without_unclosed(tokens: list[re.Match[str]]) -> list[re.Match[str]]:
+    unclosed: list[int] = []
+    for place, token in enumerate(tokens):
+        if token["sign"] == "(":
+            unclosed.append(place)
+        elif token["sign"] == ")":
+            del unclosed[-1:]
+    dropped = set(unclosed)
+    return [token for place, token in enumerate(tokens) if place not in dropped]
+
+
 def simple(text: str, matcher: Matcher, fields: list[Value]) -> Value:
     """Operators apply from left to right, and nothing is a syntax error."""
-    tokens = deque(_SIMPLE.finditer(text))
+    tokens = deque(_without_unclosed(list(_SIMPLE.finditer(text))))
 
     def group(matcher: Matcher, *, nested: bool) -> Value:
         tests: list[Value] = []

@@ -152,7 +152,7 @@ def fill(template: str, returns: Type, *values: Value) -> Value:
             body = fill(template, returns, *values[:index], once, *values[index + 1 :])
             # A lambda may not hold a subquery.
             if "(SELECT " not in body.sql and "(WITH " not in body.sql:
-                return Value(f"transform(ARRAY[{value.sql}], {once} -> {body.sql})[1]", returns)
+                return Value(f"transform(repeat({value.sql}, 1), {once} -> {body.sql})[1]", returns)
 
     def argument(place: re.Match[str]) -> str:
         value = values[int(place["index"])]
