@@ -88,22 +88,18 @@ class Bins:
     def _of_time(self, relation: Relation, time: Value) -> Value:
         span = span_of(self.span) if self.span else self._round_span(relation, time)
         if not (self.aligntime and span.milliseconds) or span.unit in ("day", "week"):
-            return span.bucket(time)
-        offset = self._origin(relation, time, self.aligntime) % span.milliseconds
-        since = Value(f"{epoch_milliseconds(time)} - {offset}", INTEGER, Binding.SUM)
-        start, origin = rounded_down(since, span.milliseconds), EPOCH + offset * MILLISECOND
-        return Value(f"date_add('millisecond', {start.sql}, {literal(origin)})", TIMESTAMP)
+            return span.bucket(time, relation.context.zone)
+        return span.aligned_bucket(time, self._origin(relation, time, self.aligntime))
 
-    def _origin(self, relation: Relation, time: Value, node: Node) -> int:
-        """In epoch milliseconds."""
+    def _origin(self, relation: Relation, time: Value, node: Node) -> datetime:
         text, context = text_of(node), relation.context
         if extreme := {"earliest": min, "latest": max}.get(text.lower()):
-            return int(extreme(_extremes(relation, epoch_milliseconds(time)), default=0))
+            found = extreme(_extremes(relation, epoch_milliseconds(time)), default=0)
+            return EPOCH + found * MILLISECOND
         try:
-            moment: datetime = read_time_modifier(text, context.now, context.zone)
+            return read_time_modifier(text, context.now, context.zone)
         except MistakeError as mistake:
             raise mistake.located(node.at) from None
-        return (moment - EPOCH) // MILLISECOND
 
     def _round_span(self, relation: Relation, time: Value) -> Span:
         most = integer_of(self.bins, 2) if self.bins else _DEFAULT_TIME_BINS

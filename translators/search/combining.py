@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from opsql.schema import POSITION, TIME, Kind
 from opsql.translators.search.conversions import common_type, convert, unify
@@ -10,13 +11,14 @@ from opsql.translators.search.relation import Relation
 from opsql.translators.search.select import Branch, Key, Step
 from opsql.translators.search.values import INTEGER, NULL, STRING, Value, identifier, literal
 
+_MOST_KEYS = 8
+
 
 def stack(parts: Sequence[Relation]) -> Relation:
     """All the rows of each part in turn. Fields are matched by name, and null where absent."""
     if len(parts) == 1:
         return parts[0]
-    # A total is nested, or else a branch that needs none of its columns would not be one row.
-    parts = [p.nested() if p.group_by == () else p.unlimited() for p in _with_like_objects(parts)]
+    parts = list(map(_as_branch, _with_like_objects(parts)))
     job, absent = parts[0].job, literal(None)
     part_number = job.fresh("part")
     columns = {part_number: [str(number) for number in range(len(parts))]}
@@ -39,12 +41,9 @@ def stack(parts: Sequence[Relation]) -> Relation:
         kind = next((v.kind for v in given if v.kind is not Kind.UNDECLARED), Kind.UNDECLARED)
         values[name] = Value(alias, wanted, kind=Kind.DRIFTED if mixed else kind)
     order = [Key(part_number)]
-    by_position = {part.order for part in parts} == {(Key(POSITION),)}
-    for number, part in enumerate(parts[:1] if by_position else parts):
-        for key in part.order:
-            order.append(key.on(job.fresh("order")))
-            owners = (by_position or other == number for other in range(len(parts)))
-            columns[order[-1].sql] = [key.sql if owns else "NULL" for owns in owners]
+    for key, sqls in _order_columns(parts):
+        order.append(key.on(job.fresh("order")))
+        columns[order[-1].sql] = sqls
     branches = tuple(
         Branch([(sqls[number], alias) for alias, sqls in columns.items()], part.rest())
         for number, part in enumerate(parts)
@@ -59,6 +58,23 @@ def stack(parts: Sequence[Relation]) -> Relation:
         aliases=(),
         open_ended=any(part.open_ended for part in parts),
     )
+
+
+def _as_branch(part: Relation) -> Relation:
+    if len(part.order) > _MOST_KEYS:
+        return part.numbered()
+    # A total is nested, or else a branch that needs none of its columns would not be one row.
+    return part.nested() if part.group_by == () else part.unlimited()
+
+
+def _order_columns(parts: Sequence[Relation]) -> list[tuple[Key, list[str]]]:
+    """Each key, with its SQL in each part. Keys that are surely of one type share a column."""
+    columns: dict[tuple[int, Key, str], list[str]] = {}
+    for number, part in enumerate(parts):
+        for place, key in enumerate(part.order):
+            identity = place, key, "" if key.sql == POSITION else part.source
+            columns.setdefault(identity, ["NULL"] * len(parts))[number] = key.sql
+    return [(identity[1], columns[identity]) for identity in sorted(columns, key=itemgetter(0))]
 
 
 def _with_like_objects(parts: Sequence[Relation]) -> list[Relation]:

@@ -23,6 +23,8 @@ from opsql.translators.search.values import (
     literal,
 )
 
+_CALENDAR_SPANS = (Span(1, "day"), Span(1, "week"))
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -54,8 +56,9 @@ class Split:
         try:
             if (span := self.span) is None:
                 return rounded_down(as_number(value, relation.context), number_of(self.width))
-            daily = value.type == DATE and (span.count == 1 or not span.milliseconds)
-            return span.bucket(value if daily else convert(value, TIMESTAMP, relation.context))
+            daily = value.type == DATE and (span in _CALENDAR_SPANS or not span.milliseconds)
+            time = value if daily else convert(value, TIMESTAMP, relation.context)
+            return span.bucket(time, relation.context.zone)
         except MistakeError as mistake:
             raise mistake.located(self.width.at) from None
 

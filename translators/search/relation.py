@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from sqlglot import exp
 
+from opsql.errors import ProgrammingError
 from opsql.schema import TIME, Kind
 from opsql.translators.search.context import SearchContext
 from opsql.translators.search.job import Job
@@ -336,7 +337,10 @@ class Relation:
         return with_steps(relation.steps, relation.select(ordered=ordered))
 
     def query(self) -> exp.Query:
-        query = parse(self.sql())
+        try:
+            query = parse(self.sql())
+        except ProgrammingError as error:
+            raise MistakeError("the search is too large, or nested too deeply") from error
         assert isinstance(query, exp.Query)
         return query
 

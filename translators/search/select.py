@@ -1,14 +1,16 @@
 """The text of SELECT statements."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from opsql.translators.search.nodes import MistakeError
 
-MAX_SQL_CHARACTERS = 2_000_000
+MAX_SQL_CHARACTERS = 1_000_000
 
 _NAMES = re.compile(r"""'[^']*'|((?:"[^"]*")+|\w+)""")
+_READ = re.compile(r" (?:FROM|JOIN) (_step\d+)")
 
 
 def names_in(sql: str) -> set[str]:
@@ -77,11 +79,15 @@ def with_steps(steps: Sequence[Step], select: str) -> str:
     if not steps:
         return select
     wanted, definitions, size = names_in(select), [], len(select)
+    # A step is written out wherever it is read, so a short text can stand for a vast query.
+    reads = Counter(_READ.findall(select))
     for step in reversed(steps):
-        if step.name in wanted:
+        if copies := reads[step.name]:
             sql = step.sql(wanted)
-            if (size := size + len(sql)) > MAX_SQL_CHARACTERS:
+            if (size := size + copies * len(sql)) > MAX_SQL_CHARACTERS:
                 raise MistakeError("the search is too large")
+            for name in _READ.findall(sql):
+                reads[name] += copies
             wanted |= names_in(sql)
             definitions.append(f"{step.name} AS ({sql})")
     return f"WITH {', '.join(reversed(definitions))} {select}" if definitions else select

@@ -13,7 +13,15 @@ from dateutil.relativedelta import relativedelta
 from opsql.errors import unknown_name
 from opsql.translators.search.conversions import read_moment, read_number
 from opsql.translators.search.nodes import MistakeError
-from opsql.translators.search.values import DOUBLE, INTEGER, TIMESTAMP, Binding, Value, literal
+from opsql.translators.search.values import (
+    DOUBLE,
+    INTEGER,
+    TIMESTAMP,
+    Binding,
+    Value,
+    literal,
+    quote,
+)
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
@@ -102,31 +110,36 @@ class Span:
         """None for months and years, which vary."""
         return self.count * _MILLISECONDS[self.unit] if self.unit in _MILLISECONDS else None
 
-    def bucket(self, time: Value) -> Value:
+    def bucket(self, time: Value, zone: str) -> Value:
         """The start of the span that holds the time. Spans count from 1970, weeks from a Monday."""
         if self.count == 1:
             return Value(f"date_trunc('{self.unit}', {time.sql})", time.type)
-        if self.unit in _MONTHS:
+        if self.milliseconds is None:
             months = f"(year({time.sql}) - 1970) * 12 + month({time.sql}) - 1"
-            size = self.count * _MONTHS[self.unit]
-            back, start = (
-                f"-((({months}) % {size} + {size}) % {size})",
-                Span(1, "month").bucket(time),
-            )
+            size, start = self.count * _MONTHS[self.unit], Span(1, "month").bucket(time, zone)
+            back = f"-((({months}) % {size} + {size}) % {size})"
             return Value(f"date_add('month', {back}, {start.sql})", time.type)
-        if self.unit == "week":
-            days = Span(self.count * 7, "day").bucket(Span(4, "day").shift(time, "-1"))
-            return Span(4, "day").shift(days)
-        interval = f"INTERVAL '{self.count}' {self.unit.upper()}"
-        if self.unit == "millisecond":
-            interval = f"INTERVAL '{self.count / 1000:.3f}' SECOND"
-        return Value(f"time_bucket({interval}, {time.sql})", time.type)
+        # Longer spans follow the wall clock. Shorter ones must not merge the hour that repeats.
+        local = zone != "UTC" and self.milliseconds > _MILLISECONDS["hour"]
+        arguments = [self._interval, f"CAST({time.sql} AS TIMESTAMP(9))" if local else time.sql]
+        arguments += ["TIMESTAMP '1970-01-05 00:00:00'"] * (self.unit == "week")
+        start = Value(f"time_bucket({', '.join(arguments)})", time.type)
+        return Value(f"with_timezone({start}, {quote(zone)})", time.type) if local else start
 
-    def shift(self, time: Value, times: str = "1") -> Value:
-        """The time moved by a number of these spans, given as SQL."""
-        amount = {"1": f"{self.count}", "-1": f"-{self.count}"}.get(
-            times, f"{self.count} * {times}"
-        )
+    def aligned_bucket(self, time: Value, origin: datetime) -> Value:
+        return Value(f"time_bucket({self._interval}, {time.sql}, {literal(origin)})", time.type)
+
+    @property
+    def _interval(self) -> str:
+        if self.unit == "millisecond":
+            return f"INTERVAL '{self.count / 1000:.3f}' SECOND"
+        if self.unit == "week":
+            return f"INTERVAL '{self.count * 7}' DAY"
+        return f"INTERVAL '{self.count}' {self.unit.upper()}"
+
+    def shift(self, time: Value, times: Value | None = None) -> Value:
+        """The time moved on by this span, or by a number of them."""
+        amount = f"{self.count} * {times}" if times else self.count
         return Value(f"date_add('{self.unit}', {amount}, {time.sql})", time.type)
 
     def seconds(self, start: Value, zone: str) -> Value:

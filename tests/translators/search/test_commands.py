@@ -62,7 +62,7 @@ ROWS = {
     "timechart span=1d limit=1 usenull=false avg(bytes) by host": (
         "00:00 OTHER 113.333, 00:00 web-1 206.667"
     ),
-    "chart limit=bottom1 useother=false usenull=f sum(bytes) over level by host": "ERROR web-1 20",
+    "chart limit=bottom1 useother=false usenull=f sum(bytes) over level by host": "ERROR web-2 40, INFO web-2 300",
     "chart count() by status span=300": "0 3, 300 4",
     "chart count() by bytes bins=10": "0-100 4, 100-200 1, 300-400 1, 500-600 1",
     "top 2 host": "web-1 3, web-2 2",

@@ -47,7 +47,7 @@ from opsql.translators.search import required_phrases
         ("status:{404 TO *]", "357"),
         ("host<web", "8"),
         ("ip=10.0.0.0/16", "1238"),
-        ('ip="::/64"', "5"),
+        ('ip="::/96"', "5"),
         (r"/took\s\d+ms/", "4"),
         ("message:/^connection/i", "3"),
         ("host=*", "1234568"),

@@ -25,7 +25,7 @@ MISTAKES = {
     "source=logs | stats count() | where ^host = 'a'": "unknown field 'host'",
     "source=logs | where status >^": "expected an expression",
     "source=logs | where ^status": "expected true or false",
-    "source=logs | where @timestamp ^> 5": "cannot compare",
+    "source=logs | where @timestamp ^> 5": "expected a timestamp",
     "source=logs | where id in [source=hosts | fields ^bytes]": "unknown field 'bytes'",
     "source=logs | where id in [^source=hosts]": "must give one field",
     "source=logs | top ^showcuont=false host": "did you mean 'showcount'?",

@@ -57,7 +57,7 @@ def test_days_follow_the_wall_clock_and_hours_do_not():
         ("1d", "2024-05-17"),
         ("7d", "2024-05-16"),
         ("1w", "2024-05-13"),
-        ("2w", "2024-05-06"),
+        ("2w", "2024-05-13"),
         ("1M", "2024-05-01"),
         ("6mon", "2024-01-01"),
         ("1q", "2024-04-01"),
@@ -70,8 +70,11 @@ def test_span(ask, span, start):
     assert row["t"] == datetime.fromisoformat(start).replace(tzinfo=UTC)
 
 
-@pytest.mark.parametrize("span", ["1d", "2d", "6h"])
-def test_spans_begin_at_local_midnight(home, span):
+@pytest.mark.parametrize(
+    ("span", "start"),
+    [("1d", "03-01 00:00"), ("2d", "02-29 00:00"), ("3h", "03-01 03:00"), ("2w", "02-19 00:00")],
+)
+def test_spans_follow_the_clock_of_the_zone(home, span, start):
     search = f"source=logs id=1 | timechart span={span} count()"
     found = home.engine.execute(search, session=Session("America/Chicago")).read_all()
-    assert found["@timestamp"][0].value == datetime(2024, 3, 1, 6, tzinfo=UTC).timestamp() * 10**9
+    assert str(found["@timestamp"][0].as_py()) == f"2024-{start}:00-06:00"

@@ -36,7 +36,7 @@ def timewrap(relation: Relation, arguments: Arguments) -> Relation:
             since = ((reference - EPOCH) // MILLISECOND - row["newest"]) // span.milliseconds
             label = _label(span, since + row["age"])
             columns[f"{measure}_{label}"] = cell(rows.values[measure], f"{age} = {row['age']}")
-    moved = span.shift(rows.time, str(age))
+    moved = span.shift(rows.time, age)
     by = {key: moved if key == rows.time_name else rows.values[key] for key in keys}
     return replace(rows.grouped(by, columns), open_ended=True).timed_by(rows.time_name)
 
