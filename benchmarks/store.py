@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,10 @@ from benchmarks.store_queries import Question, Rows
 from benchmarks.store_systems import ClickHouse, OpenSearch, Opsql, System, in_common_form
 from benchmarks.timing import print_table, timed
 
-PEERS = {"clickhouse": ClickHouse, "opensearch": OpenSearch}
+PEERS: dict[str, Callable[[Path, ExitStack], System]] = {
+    "clickhouse": ClickHouse,
+    "opensearch": OpenSearch,
+}
 _WARM_UP = 3
 """Repeats of each question that are not counted."""
 
@@ -92,7 +95,7 @@ def report_commands(ours: Opsql) -> None:
     ):
         label = "query `" + search.replace("|", r"\|") + "`"
         usages[label] = ours.command("query", f"source=logs {search}", "--format", "csv")
-    rows = [[label, u.seconds, u.cpu_seconds, u.peak_megabytes] for label, u in usages.items()]
+    rows = [(label, u.seconds, u.cpu_seconds, u.peak_megabytes) for label, u in usages.items()]
     print_table(["opsql", "seconds", "CPU seconds", "peak MB"], rows)
 
 

@@ -88,9 +88,9 @@ def _merged(grouping: Grouping, partials: list[pa.Table]) -> pa.Table:
     return _grouped(pa.concat_tables(partials), len(grouping.keys), requests)
 
 
-def _grouped(rows: pa.Table, key_count: int, requests: list[tuple[Any, str]]) -> pa.Table:
+def _grouped(rows: pa.Table, key_count: int, requests: Sequence[tuple[Any, str]]) -> pa.Table:
     keys = [f"key_{index}" for index in range(key_count)]
-    grouped = rows.group_by(keys, use_threads=False).aggregate(requests)
+    grouped = rows.group_by(keys, use_threads=False).aggregate(list(requests))
     return grouped.rename_columns(keys + [f"aggregate_{n}" for n in range(len(requests))])
 
 

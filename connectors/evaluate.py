@@ -126,7 +126,7 @@ def _test(leaf: Leaf, values: pa.Array) -> pa.BooleanArray:
 def _typed(values: tuple[Value, ...], data_type: pa.DataType) -> pa.Array:
     if pa.types.is_timestamp(data_type) and data_type.unit != "ns":
         per_unit = pa.scalar(1, data_type).cast(TIME_TYPE).value
-        return pa.array([value // per_unit for value in values], data_type)  # type: ignore[operator]
+        return pa.array([value // per_unit for value in values], data_type)
     return pa.array(values, data_type)
 
 

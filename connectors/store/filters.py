@@ -45,7 +45,7 @@ def _of_hits(hits: Hits | None) -> Outcome:
     def passes(rows: Rows) -> Mask:
         if isinstance(rows, range):
             return hits.select(rows)
-        return hits.select(range(rows[0], rows[-1] + 1))[rows - rows[0]]
+        return hits.select(range(rows[0], rows[-1] + 1)).take(rows - int(rows[0]))
 
     return Test(passes, Cost.INDEX, hits.count)
 

@@ -73,7 +73,7 @@ def _nearest_in_time(selection: Selection, newest: bool, limit: int, bar: int | 
             return range(max(span.start, reader.first_row_from(time_ns)), span.stop)
         return range(span.start, min(span.stop, reader.first_row_from(time_ns + 1)))
 
-    found, count = [np.arange(0)], 0
+    found, count = [as_array(range(0))], 0
     for piece in _from_end(selection, span if bar is None else as_far_as(bar), newest):
         found.append(as_array(selection.confirmed(piece)))
         count += len(found[-1])

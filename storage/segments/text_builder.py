@@ -111,7 +111,7 @@ def _add_shapes(
     ranks = np.empty(len(terms), np.int32)
     ranks[order] = np.arange(len(terms))
     letters = terms.view(np.uint8).reshape(len(terms), terms.itemsize)
-    has_digit = ((letters >= ord("0")) & (letters <= ord("9"))).any(axis=1)
+    has_digit = np.asarray(((letters >= ord("0")) & (letters <= ord("9"))).any(axis=1))
     shares = counts / np.where(has_digit, _NUMBER_PENALTY, 1) / len(row_ends)
     codes = np.empty(len(row_ends), np.uint16)
     for least_share in _COMMON_SHARES:
