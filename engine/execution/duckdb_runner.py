@@ -6,6 +6,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
+from duckdb._sources import ArrowStreamSource
 
 from opsql.engine.execution.control import Batches, Control
 from opsql.engine.execution.sources import Source
@@ -13,6 +14,9 @@ from opsql.errors import Error, OperationalError
 from opsql.translators.sql import DUCKDB_SETTINGS, conform, explain_failure
 
 _BATCH_ROWS = 65_536
+_UNKNOWN_ROWS = 10**7
+# With much less for each thread, a sort runs out of memory before it can spill.
+_BYTES_A_THREAD = 250 * 10**6
 _LOCKED_DOWN = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -47,12 +51,32 @@ class _Feed:
         return pa.RecordBatchReader.from_batches(self._schema, batches).__arrow_c_stream__()
 
 
+class _SizedFeed(ArrowStreamSource):
+    """DuckDB takes a stream for one row, and so may build a join's hash table from its larger side.
+
+    It has no public way to be told otherwise. The number only guides its plan.
+    """
+
+    def __init__(self, source: Source) -> None:
+        feed = _Feed(source)
+        super().__init__(feed)
+        self.__arrow_c_stream__ = feed.__arrow_c_stream__
+        self._rows = _UNKNOWN_ROWS if source.most_rows is None else source.most_rows
+
+    def rows(self) -> int:
+        return self._rows
+
+
 class DuckDB:
     def __init__(self, memory_limit_bytes: int) -> None:
         self._memory_limit_bytes = memory_limit_bytes
         self._spill = tempfile.TemporaryDirectory(prefix="opsql-spill-")
         self._database = duckdb.connect(
-            config={"temp_directory": self._spill.name, "memory_limit": f"{memory_limit_bytes}B"}
+            config={
+                "temp_directory": self._spill.name,
+                "memory_limit": f"{memory_limit_bytes}B",
+                "threads": min(pa.cpu_count(), max(memory_limit_bytes // _BYTES_A_THREAD, 1)),
+            }
         )
         for name, value in {**DUCKDB_SETTINGS, **_LOCKED_DOWN}.items():
             self._database.execute(f"SET GLOBAL {name} = ?", [value])
@@ -63,7 +87,7 @@ class DuckDB:
         with self._database.cursor() as cursor, control.interrupting(cursor.interrupt):
             try:
                 for name, source in sources.items():
-                    cursor.register(name, _Feed(source))
+                    cursor.register(name, _SizedFeed(source))
                 with cursor.sql(sql).to_arrow_reader(_BATCH_ROWS) as reader:
                     for batch in reader:
                         control.check()

@@ -16,6 +16,8 @@ class Source:
     def __init__(self, table: Table, scan: Scan, control: Control) -> None:
         self.table = table
         self.scan = scan
+        self.most_rows = scan.limit
+        """How many rows it is expected to give at most, as far as that has been found out."""
         self.rows = 0
         self.size_bytes = 0
         self.seconds = 0.0
@@ -23,7 +25,7 @@ class Source:
         self._was_asked = False
         self._is_discarded = False
         self._control = control
-        self._counts: dict[Scan, int] = {}
+        self._counted: Scan | None = None
         self._opened: list[Batches] = []
         self._begun: Batches | None = None
         self._peeked: deque[pa.RecordBatch] = deque()
@@ -47,6 +49,7 @@ class Source:
             size_bytes += batch.get_total_buffer_size()
             if rows > most_rows or size_bytes > most_bytes:
                 return None
+        self.most_rows = rows
         return list(self._peeked)
 
     def read(self) -> Iterator[pa.RecordBatch]:
@@ -73,17 +76,19 @@ class Source:
         """None of its rows can matter."""
         self.close()
         self._is_discarded, self._begun, self._peeked = True, None, deque()
+        self.most_rows = 0
 
     def has_few_rows(self, most_rows: int) -> bool:
         """Whether the request is known to cover so few, by asking the source for a count."""
-        if self._is_discarded or (self.scan.limit is not None and self.scan.limit <= most_rows):
+        if self.most_rows is not None and self.most_rows <= most_rows:
             return True
         exact = (f for f in self.scan.filters if self.table.supports(f) is Support.EXACT)
         counting = Scan(filters=tuple(exact), grouping=Grouping((), (Aggregate("count"),)))
-        if counting not in self._counts and self.table.accepts(counting):
+        if counting != self._counted and self.table.accepts(counting):
             batches = Source(self.table, counting, self._control).read()
-            self._counts[counting] = sum(batch[0][0].as_py() for batch in filter(len, batches))
-        return self._counts.get(counting, most_rows + 1) <= most_rows
+            self.most_rows = sum(batch[0][0].as_py() for batch in filter(len, batches))
+            self._counted = counting
+        return self.most_rows is not None and self.most_rows <= most_rows
 
     def describe(self) -> str:
         """The native request, and what it gave if it has been sent."""

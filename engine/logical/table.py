@@ -65,7 +65,7 @@ class LogicalTable:
         )
         try:
             if scan.grouping:
-                partials = (pa.Table.from_batches([batch]) for batch in batches)
+                partials = (pa.Table.from_batches([batch]) for batch in filter(len, batches))
                 yield from aggregation.merge(scan, self.schema, partials).to_batches()
                 return
             if scan.limit is not None:

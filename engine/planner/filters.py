@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from opsql.engine.planner.comparisons import without_widening
 from opsql.translators.sql import call
 from opsql.translators.sql import plan as p
 from opsql.translators.sql.types import BOOLEAN
@@ -67,7 +68,7 @@ def _sink(plan: p.Plan, condition: p.Expression) -> p.Plan | None:
             pass
         case p.Compute(items=items):
             # Only other names for a column are looked through: a formula would be computed twice.
-            condition = substitute(condition, {c: e for c, e in items if type(e) is p.Column})
+            condition = substitute(condition, {c: e for c, e in items if _is_alias(e)})
         case p.Aggregate(keys=keys, sets=None):
             # Whole groups go or stay.
             condition = substitute(condition, {c: e for c, e in keys if _is_plain_key(e)})
@@ -85,6 +86,10 @@ def _sink(plan: p.Plan, condition: p.Expression) -> p.Plan | None:
             return None
     sunk = _sink(plan.input, condition)
     return sunk and replace(plan, input=sunk)
+
+
+def _is_alias(formula: p.Expression) -> bool:
+    return type(without_widening(formula)) is p.Column
 
 
 def _is_plain_key(key: p.Expression) -> bool:

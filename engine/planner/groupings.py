@@ -212,7 +212,7 @@ class _SourceGrouping:
         return call("coalesce", count, p.Constant(1, BIGINT)) if self.is_padded else count
 
     def _parts(self, function: p.Call) -> dict[Function, p.Expression] | None:
-        match function.name, [without_widening(argument) for argument in function.arguments]:
+        match function.name, [_measured(function.name, value) for value in function.arguments]:
             case "count", [] | [p.Constant(int() | str())]:
                 return {"count": self._rows()}
             case name, [column] if name in _PARTS and column in self.fields:
@@ -228,6 +228,14 @@ class _SourceGrouping:
 
     def _aggregate_column(self, function: Aggregate, of: Type) -> p.Column:
         return self.aggregates.setdefault(function, p.Column(function.function, of))
+
+
+def _measured(function: str, value: p.Expression) -> p.Expression:
+    """Integers that would be added as doubles are added exactly, and rounded once."""
+    match value:
+        case p.Call("cast", (inner,), Type("double")) if function in ("sum", "avg"):
+            value = inner if inner.type.is_integer else value
+    return without_widening(value)
 
 
 def _part_type(function: Function, argument: Type) -> Type | None:

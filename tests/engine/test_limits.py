@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import opsql
@@ -57,20 +58,33 @@ def test_neither_sql_nor_duckdb_reaches_files(conn, tmp_path, sql):
     assert file.read_text() == "a\n1\n"
 
 
-def test_a_sort_larger_than_the_memory_limit_spills(connect, source):
-    source.tables["big"] = pa.table({"n": pa.arange(0, 400_000)})
-    conn = connect('[query]\nmemory_limit = "100MB"', source)
-    sql = "SELECT n, rpad(CAST(n AS varchar), 400, 'x') FROM mem.big ORDER BY n DESC"
-    numbers = [batch[0] for batch in conn.execute(sql).fetch_arrow_batches()]
-    assert pa.concat_arrays(numbers) == pa.arange(399_999, -1, -1)
+@pytest.fixture
+def big(source):
+    """About 100 MB."""
+    numbers = pa.arange(0, 250_000)
+    texts = pc.utf8_rpad(numbers.cast(pa.string()), 400, "x")
+    source.tables["big"] = pa.table({"n": numbers, "text": texts})
+    return source
 
 
-def test_work_that_cannot_spill_names_the_limit(connect, source):
-    source.tables["big"] = pa.table({"n": pa.arange(0, 400_000)})
-    conn = connect('[query]\nmemory_limit = "20MB"', source)
-    sql = "SELECT cardinality(array_agg(rpad(CAST(n AS varchar), 400, 'x'))) FROM mem.big"
+def test_a_sort_larger_than_the_memory_limit_spills(connect, big):
+    conn = connect('[query]\nmemory_limit = "80MB"', big)
+    cursor = conn.execute("SELECT n, text FROM mem.big ORDER BY -n")
+    numbers = [batch[0] for batch in cursor.fetch_arrow_batches()]
+    assert pa.concat_arrays(numbers) == pa.arange(249_999, -1, -1)
+
+
+def test_a_join_larger_than_the_memory_limit_spills(connect, big):
+    conn = connect('[query]\nmemory_limit = "80MB"\n', big)
+    conn.execute("SET SESSION pushdown = false")
+    sql = "SELECT count(*) FROM mem.big a JOIN mem.big b ON a.text = b.text AND a.n = b.n"
+    assert conn.execute(sql).fetchall() == [(250_000,)]
+
+
+def test_work_that_cannot_spill_names_the_limit(connect, big):
+    conn = connect('[query]\nmemory_limit = "20MB"', big)
     with pytest.raises(opsql.OperationalError, match=r"20 MB.*memory_limit"):
-        conn.execute(sql)
+        conn.execute("SELECT array_agg(text) FROM mem.big")
 
 
 def test_timeout(connect, source):

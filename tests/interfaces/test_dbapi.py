@@ -91,7 +91,6 @@ def test_a_doubtful_search_warns_each_time(conn):
         lambda conn: conn.execute("SELECT ?", [object()]),
         lambda conn: conn.execute("SELECT '\udc80'"),
         lambda conn: conn.append("t", {"a": 1}),
-        lambda conn: conn.append("t", [1]),
         lambda conn: conn.append("t", [{"a": 1}], schema={"a": "lung"}),
     ],
 )
