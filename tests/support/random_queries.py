@@ -54,7 +54,7 @@ class Reference:
         self._database = duckdb.connect()
         self._database.execute("SET TimeZone = 'UTC'")
         self._database.execute(
-            "CREATE MACRO match_text(word, text) AS list_contains(string_split(text, ' '), word)"
+            "CREATE MACRO match_text(word, text) AS coalesce(word IN string_split(text, ' '), false)"
         )
         for name, rows in tables.items():
             self._database.from_arrow(rows).create(name)
