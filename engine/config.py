@@ -16,6 +16,7 @@ STORE_CATALOG = "ledger"
 
 _DEFAULT_MEMORY_LIMIT_BYTES = 2 * 10**9
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?) ?([A-Za-z]+)")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"B": 1} | {
@@ -63,6 +64,13 @@ class Section:
         if not (text := self.text(key)):
             raise self.error(f"'{key}' is missing")
         return text
+
+    def name_parts(self, key: str) -> tuple[str, ...]:
+        """A table's name as SQL writes it, such as `es.default."app-*"`."""
+        pieces = _NAME_PART.findall(self.required_text(key))
+        if not pieces:
+            raise self.error("must name a table", key)
+        return tuple(bare or quoted.replace('""', '"') for quoted, bare in pieces)
 
     def count(self, key: str) -> int | None:
         count = self.get(key, int)

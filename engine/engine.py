@@ -116,9 +116,10 @@ class Engine:
             statement = Statement(_checked(text), (), scope, self._queries)
             return explanation(statement, analyzes=analyzes, language=language)
 
-    def read_table(self, name: str) -> pa.Table:
-        """All the rows of a table, named as in SQL."""
-        return self.execute(f"SELECT * FROM {name}").read_all()
+    def read_table(self, name: str, limit: int | None = None) -> pa.Table:
+        """The rows of a table, which is named as in SQL."""
+        sql = f"SELECT * FROM {name}" + ("" if limit is None else f" LIMIT {limit:d}")
+        return self.execute(sql).read_all()
 
     def append(
         self, table: str, rows: Rows, schema: Mapping[str, str] | None = None, zone: str = "UTC"

@@ -50,9 +50,9 @@ def is_whole(of: Type) -> bool:
 
 def _checked(wide: str, of: Type) -> str:
     """A whole number in a narrower type, or an error. A plain cast would wrap."""
-    narrow = _TYPES.get(of.name, "Int128")
     require(of.is_integer or of.precision >= 19)
-    return typed(f"accurateCast({wide}, 'Nullable({narrow})')", of)
+    fitted = f"accurateCast({wide}, 'Nullable({_TYPES.get(of.name, 'Int128')})')"
+    return fitted if of.is_integer else f"toDecimal128({fitted}, 0)"
 
 
 class Expressions:

@@ -1,14 +1,15 @@
 """A scan in ClickHouse's SQL. It rests on no setting, since a read-only user may change none."""
 
 import re
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
 import pyarrow as pa
 
 from opsql.connectors.clickhouse.sessions import Session
 from opsql.connectors.clickhouse.types import STRING, Column, ColumnType, quote
-from opsql.connectors.contract import Aggregate, TimeBucket
+from opsql.connectors.contract import Aggregate, Scan, Table, TimeBucket
 from opsql.connectors.predicates import Compare, Exists, In, Like, Regex, Value
 from opsql.connectors.sql_table import (
     NANOSECONDS,
@@ -20,6 +21,9 @@ from opsql.connectors.sql_table import (
 )
 from opsql.schema import TableSchema
 from opsql.tokens import Phrase
+
+if TYPE_CHECKING:
+    from opsql.translators.sql import plan as p
 
 
 class ClickHouseTable(SqlTable):
@@ -34,6 +38,22 @@ class ClickHouseTable(SqlTable):
     def close(self) -> None:
         for query_id in list(self._running):
             self._session.cancel(query_id)
+
+    def combine(
+        self,
+        plan: "p.Plan",
+        columns: Sequence["p.Column"],
+        streams: Mapping[str, tuple[Table, Scan]],
+    ) -> "ClickHouseTable | None":
+        """A piece of a plan over this catalog's tables as one table, if it can be exact."""
+        from opsql.connectors.clickhouse.subqueries import write_subquery
+
+        selects = {name: table.explain(scan) for name, (table, scan) in streams.items()}
+        if (written := write_subquery(plan, columns, selects)) is None:
+            return None
+        source, outputs = written
+        schema = TableSchema(tuple(column.field for column in outputs.values()))
+        return ClickHouseTable(self._session, schema, source, outputs)
 
     def _run(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch, None, None]:
         query_id = f"opsql-{uuid4()}"

@@ -1,6 +1,5 @@
 """A logical table as opsql.toml defines it, and the schema that its parts add up to."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -19,8 +18,6 @@ from opsql.translators.search.times import read_time_modifier
 from opsql.translators.sql.coercion import common_type
 from opsql.translators.sql.types import from_arrow, to_arrow
 from opsql.types import widen
-
-_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
 
 Translation = dict[str, Field]
 """A part's own field for each name of the logical table."""
@@ -63,9 +60,9 @@ class Definition:
 def _find(
     section: Section, find: Callable[[tuple[str, ...]], tuple[TableName, Table]]
 ) -> tuple[TableName, Table]:
-    pieces = _NAME_PART.findall(section.required_text("table"))
+    parts = section.name_parts("table")
     try:
-        return find(tuple(bare or quoted.replace('""', '"') for quoted, bare in pieces) or ("",))
+        return find(parts)
     except ProgrammingError as error:
         raise section.error(str(error), "table") from None
 

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from opsql.connectors.contract import Aggregate, Grouping, TimeBucket
 from opsql.engine.planner.comparisons import DAY_NS, fits_unit, fixed_bucket, without_widening
 from opsql.engine.planner.conditions import Fields
+from opsql.engine.planner.percentiles import Windows, share_above, weighted_percentile
 from opsql.translators.sql import aggregate, call, cast
 from opsql.translators.sql import plan as p
 from opsql.translators.sql.types import BIGINT, DOUBLE, Type, decimal
@@ -64,10 +65,11 @@ def split_grouping(
     if not all(is_repeatable(e) for step in (plan, *between) for e in expressions_of(step)):
         return None
     steps = list(zip(between, (*between[1:], table), strict=False))
-    source = _SourceGrouping(fields, any(_pads(step, below) for step, below in steps), {}, {})
+    source = _SourceGrouping(fields, any(_pads(step, below) for step, below in steps), {}, {}, [])
     try:
         keys = tuple((column, source.key(key)) for column, key in plan.keys)
-        functions = [(column, source.function(of)) for column, of in plan.aggregates]
+        partition = None if plan.sets else [key for _, key in keys]
+        functions = [(column, source.function(of, partition)) for column, of in plan.aggregates]
         restated = [(map_expressions(step, source.over_keys), below) for step, below in steps]
     except _NotSplittableError:
         return None
@@ -84,6 +86,7 @@ def split_grouping(
     def finish(rows: p.Plan) -> p.Plan:
         for step, below in reversed(restated):
             rows = map_sources(step, partial(_swap, below, rows))
+        rows = p.Window(rows, tuple(source.windows)) if source.windows else rows
         merges: list[tuple[p.Column, p.Aggregation]] = []
         items = list(keys) if is_final else []
         for column, of in functions:
@@ -137,6 +140,7 @@ class _SourceGrouping:
     is_padded: bool
     keys: dict[str | TimeBucket, p.Column]
     aggregates: dict[Aggregate, p.Column]
+    windows: Windows
 
     def key(self, key: p.Expression) -> p.Expression:
         if key in self.fields and not key.type.members:
@@ -177,7 +181,10 @@ class _SourceGrouping:
             return cast(key, part.type)
         return transform(part, lambda inner: key if inner is time else None)
 
-    def function(self, of: p.Aggregation) -> _Partial | p.Aggregation:
+    def function(
+        self, of: p.Aggregation, partition: list[p.Expression] | None
+    ) -> _Partial | p.Aggregation:
+        """`partition` are the query's keys, unless it has several sets of them."""
         if of.call.name == "count_if" and not of.distinct and of.filter is None:
             of = replace(aggregate("count"), filter=of.call.arguments[0])
         condition = of.filter and self.over_keys(of.filter)
@@ -188,6 +195,17 @@ class _SourceGrouping:
             return replace(of, call=replace(of.call, arguments=arguments), filter=condition)
         if of.distinct:
             raise _NotSplittableError
+        match of.call:
+            case p.Call("approx_percentile", (value, fraction)) if (
+                partition is not None and (share := share_above(fraction)) is not None
+            ):
+                value = self.over_keys(value)
+                counted = _has_value(value, condition)
+                windows, greatest = weighted_percentile(
+                    value, share, self._rows(), counted, partition
+                )
+                self.windows += windows
+                return greatest
         return self._weighted(of.call, condition)
 
     def _weighted(self, function: p.Call, condition: p.Expression | None) -> _Partial:
@@ -195,7 +213,6 @@ class _SourceGrouping:
         if function.name not in ("count", "sum", "avg") or len(function.arguments) != 1:
             raise _NotSplittableError
         value, rows = self.over_keys(function.arguments[0]), self._rows()
-        has_value = call("not", call("is_null", value))
         parts: dict[Function, p.Expression] = {}
         if function.name != "count":
             is_whole = value.type.is_integer or (value.type == _WHOLE and function.name == "sum")
@@ -205,14 +222,14 @@ class _SourceGrouping:
             parts["sum"] = call("*", cast(value, wide), cast(rows, wide))
         if function.name != "sum":
             parts["count"] = rows
-        return _Partial(parts, call("and", condition, has_value) if condition else has_value)
+        return _Partial(parts, _has_value(value, condition))
 
     def _rows(self) -> p.Expression:
         count = self._aggregate_column(Aggregate("count"), BIGINT)
         return call("coalesce", count, p.Constant(1, BIGINT)) if self.is_padded else count
 
     def _parts(self, function: p.Call) -> dict[Function, p.Expression] | None:
-        match function.name, [_measured(function.name, value) for value in function.arguments]:
+        match function.name, [without_widening(value) for value in function.arguments]:
             case "count", [] | [p.Constant(int() | str())]:
                 return {"count": self._rows()}
             case name, [column] if name in _PARTS and column in self.fields:
@@ -230,12 +247,9 @@ class _SourceGrouping:
         return self.aggregates.setdefault(function, p.Column(function.function, of))
 
 
-def _measured(function: str, value: p.Expression) -> p.Expression:
-    """Integers that would be added as doubles are added exactly, and rounded once."""
-    match value:
-        case p.Call("cast", (inner,), Type("double")) if function in ("sum", "avg"):
-            value = inner if inner.type.is_integer else value
-    return without_widening(value)
+def _has_value(value: p.Expression, condition: p.Expression | None) -> p.Expression:
+    is_known = call("not", call("is_null", value))
+    return call("and", condition, is_known) if condition else is_known
 
 
 def _part_type(function: Function, argument: Type) -> Type | None:

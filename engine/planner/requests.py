@@ -13,6 +13,7 @@ from opsql.schema import TableName
 from opsql.translators.sql import plan as p
 from opsql.translators.sql.walk import (
     columns_in,
+    columns_of,
     conjuncts,
     inputs_of,
     is_repeatable,
@@ -157,7 +158,10 @@ class RequestMaker:
 
     def _group_before_joins(self, plan: p.Aggregate) -> p.Plan | None:
         """Have one of the joined tables grouped by its source. The caller tries the others."""
-        for path in _paths_to_tables(plan.input):
+        measured = columns_in(e for _, of in plan.aggregates for e in of.call.arguments)
+        # A measured field of a table that is grouped later would have to be one of its keys.
+        paths = _paths_to_tables(plan.input)
+        for path in sorted(paths, key=lambda path: measured.isdisjoint(columns_of(path[-1]))):
             table = self._filter(path[-1])
             if not table.local:
                 grouped = self._grouped(plan, path[:-1], path[-1], table)

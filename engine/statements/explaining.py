@@ -35,7 +35,11 @@ def explanation(statement: Statement, *, analyzes: bool, language: Language | No
     if language == "search" or not (language or keyword):
         with statement.pointing(statement.rest):
             translation = scope.translate(statement.rest, statement.parameters, queries.fetch)
-        lines += ["SQL:", indent(translation.query.sql("trino", pretty=True, comments=False), "  "), ""]
+        lines += [
+            "SQL:",
+            indent(translation.query.sql("trino", pretty=True, comments=False), "  "),
+            "",
+        ]
         query = scope.bind(translation.query)
     elif keyword and keyword not in QUERY_KEYWORDS:
         raise statement.error("only a query or a search can be explained")

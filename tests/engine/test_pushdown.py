@@ -129,6 +129,17 @@ def test_a_side_without_keys_spares_the_other(conn, source):
     assert source.scans == []
 
 
+@pytest.mark.parametrize("fraction", [0, 0.1, 0.5, 0.95, 0.999, 1])
+def test_percentile_from_counts_equals_that_of_the_rows(conn, source, fraction):
+    sql = f"""SELECT host, approx_percentile(bytes, {fraction}), count(*),
+        approx_percentile(status, {fraction}) FILTER (WHERE level = 'warn')
+        FROM mem.logs WHERE id < 40 GROUP BY 1 ORDER BY 1"""
+    pushed = conn.execute(sql).fetchall()
+    assert source.scans[-1][1].grouping
+    conn.execute("SET SESSION pushdown = false")
+    assert pushed == conn.execute(sql).fetchall()
+
+
 def test_tables_are_grouped_before_they_are_joined(conn, source, reference):
     conn.append("hosts", source.tables["hosts"])
     sql = "SELECT rack, count(*), avg(bytes) FROM hosts JOIN {}logs ON host = name GROUP BY rack"
