@@ -40,8 +40,8 @@ from opsql.schema import TableSchema
 Batches = Generator[pa.RecordBatch, None, None]
 _T = TypeVar("_T")
 
-_MOST_CLAUSES = 900
-"""`indices.query.bool.max_clause_count` is 1024 by default, and an alias may add its own."""
+_MOST_CLAUSES = 480
+"""A cluster takes 1024 by default, and counts a clause twice if doc values can also answer it."""
 _FEW_HITS = 500
 _HITS_A_PAGE = 5000
 _MOST_SLICES = 4

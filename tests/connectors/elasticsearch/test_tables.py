@@ -48,7 +48,7 @@ def test_a_long_list(many):
 def test_too_many_clauses_are_left_to_the_engine(many):
     ranges = [Compare("id", "<", n) for n in range(1100)]
     assert many.supports(Or(tuple(ranges))) is Support.NONE
-    assert count(many, Or(tuple(ranges[:600])), Or(tuple(ranges[500:]))) == 599
+    assert count(many, Or(tuple(ranges[:450])), Or(tuple(ranges[700:]))) == 449
 
 
 def test_rows_pulled_to_be_tested_count_against_the_cap(connect, large):
@@ -75,13 +75,14 @@ def test_the_null_group_and_more_than_ten_others(index):
 
 def test_the_overall_winner_leads_no_shard(opensearch, index):
     table = index([], host="keyword", options={"shards": 2})
-    # These two routing values fall on different shards.
-    for routing, local in (("a", "left"), ("c", "right")):
+    places = {
+        key: opensearch.request("GET", f"/trap/_search_shards?routing={key}") for key in "abcdefgh"
+    }
+    routings = {found["shards"][0][0]["shard"]: key for key, found in places.items()}
+    for routing, local in zip(routings.values(), ("left", "right"), strict=True):
         for host in [local] * 3 + ["winner"] * 2:
             opensearch.request("POST", f"/trap/_doc?routing={routing}", {"host": host})
     opensearch.request("POST", "/trap/_refresh")
-    shards = opensearch.request("GET", "/_cat/shards/trap?format=json")
-    assert [shard["docs"] for shard in shards] == ["5", "5"]
     assert max(pushed(table, keys=["host"], aggregates=[COUNT]), key=lambda g: g[1]) == (
         "winner",
         4,
