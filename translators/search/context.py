@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from opsql.schema import TableSchema
 from opsql.tokens import Phrase
+from opsql.translators.search.layout import laid_out
 from opsql.translators.slots import Slot
 
 
@@ -34,6 +35,8 @@ class SearchContext:
 
 @dataclass(frozen=True)
 class Translation:
+    text: str
+    """The SQL, on one line."""
     query: exp.Query
     phrases: tuple[Phrase, ...]
     """What the search looks for in text, for highlighting."""
@@ -43,3 +46,8 @@ class Translation:
     reusable: bool
     """The same text over the same schemas gives the same query, at any time, but for its slots."""
     slots: tuple[Slot, ...]
+
+    @property
+    def sql(self) -> str:
+        """The SQL, laid out for reading."""
+        return laid_out(self.text)

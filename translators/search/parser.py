@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from enum import StrEnum
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
@@ -16,6 +16,7 @@ from opsql.translators.search.nodes import Group, MistakeError, Name, Node, Oper
 MAX_CHARACTERS = 200_000
 MAX_NESTING = 50
 
+_GRAMMAR = Path(__file__).with_name("grammar.lark")
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
 _BRACKETS = re.compile(rf"{_QUOTED}|([(\[])|([)\]])", re.DOTALL)
 _PARAMETERS = re.compile(rf"{_QUOTED}|(?<![^\s=<>:(,+*/%-])(\?)(?![^\s|,)\]+*/%=<>!-])", re.DOTALL)
@@ -243,7 +244,9 @@ class Parser:
     def __init__(self, forms: Mapping[str, Form]) -> None:
         self._forms = forms
         self._lark = Lark(
-            files(__package__).joinpath("grammar.lark").read_text(encoding="utf-8"),
+            _GRAMMAR.read_text(encoding="utf-8"),
+            # Kept with the bytecode, since lark's own choice is a folder that others can write to.
+            cache=str(_GRAMMAR.parent / "__pycache__" / "grammar.tables"),
             parser="lalr",
             transformer=_Builder(),
             lexer_callbacks={"COMMAND": self._classify},

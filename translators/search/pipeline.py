@@ -19,6 +19,7 @@ from opsql.translators.search.nodes import Command, MistakeError, Node, Pipeline
 from opsql.translators.search.parser import Parser
 from opsql.translators.search.registry import COMMANDS
 from opsql.translators.search.relation import Relation, Surroundings
+from opsql.translators.search.select import parsed
 
 MAX_COMMANDS = 1000
 
@@ -79,10 +80,11 @@ def translate_search(text: str, context: SearchContext) -> Translation:
         events = relation.events
         if context.newest_first and events and TIME in relation.values:
             relation = replace(relation, shown=tuple(dict.fromkeys((TIME, *relation.shown))))
-        query = relation.query()
+        sql = relation.sql()
+        query = parsed(sql)
     phrases, warnings = tuple(dict.fromkeys(job.phrases)), tuple(dict.fromkeys(job.warnings))
     slots = tuple(slot for _, slot in sorted(job.slots.items()))
-    return Translation(query, phrases, events, warnings, job.reusable, slots)
+    return Translation(sql, query, phrases, events, warnings, job.reusable, slots)
 
 
 def required_phrases(text: str) -> tuple[Phrase, ...]:

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-from sqlglot import exp
 
-from opsql.errors import ProgrammingError
 from opsql.schema import TIME, Kind
 from opsql.translators.search.context import SearchContext
 from opsql.translators.search.job import Job
@@ -18,6 +16,7 @@ from opsql.translators.search.select import (
     Step,
     clause,
     names_in,
+    parsed,
     select_list,
     with_steps,
 )
@@ -33,7 +32,6 @@ from opsql.translators.search.values import (
     condition,
     identifier,
 )
-from opsql.translators.sql import parse
 
 _LONGEST_INLINED = 200
 
@@ -336,20 +334,12 @@ class Relation:
         relation = self.nested() if hidden else self
         return with_steps(relation.steps, relation.select(ordered=ordered))
 
-    def query(self) -> exp.Query:
-        try:
-            query = parse(self.sql())
-        except ProgrammingError as error:
-            raise MistakeError("the search is too large, or nested too deeply") from error
-        assert isinstance(query, exp.Query)
-        return query
-
     def fetch(self) -> pa.Table:
         """Run it now, for a command whose SQL depends on the data."""
-        outer = self.surroundings.outer
-        if outer and outer.source in names_in(self.sql()):
+        outer, sql = self.surroundings.outer, self.sql()
+        if outer and outer.source in names_in(sql):
             raise MistakeError("this command cannot follow a use of the outer search's fields")
-        return self.context.fetch(self.query())
+        return self.context.fetch(parsed(sql))
 
     def fetch_row(self, *aggregates: Value) -> list[Any]:
         """Call it on a plain relation."""

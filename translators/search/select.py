@@ -5,12 +5,25 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from sqlglot import exp
+
+from opsql.errors import ProgrammingError
 from opsql.translators.search.nodes import MistakeError
+from opsql.translators.sql import parse
 
 MAX_SQL_CHARACTERS = 1_000_000
 
 _NAMES = re.compile(r"""'[^']*'|((?:"[^"]*")+|\w+)""")
 _READ = re.compile(r" (?:FROM|JOIN) (_step\d+)")
+
+
+def parsed(sql: str) -> exp.Query:
+    try:
+        query = parse(sql)
+    except ProgrammingError as error:
+        raise MistakeError("the search is too large, or nested too deeply") from error
+    assert isinstance(query, exp.Query)
+    return query
 
 
 def names_in(sql: str) -> set[str]:

@@ -121,7 +121,12 @@ class Value:
 
 
 def quote(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    text = text.replace("'", "''")
+    if text.isprintable():
+        return f"'{text}'"
+    # So that the SQL can be printed, and means the same when it is copied from a terminal.
+    spelt = (c if c.isprintable() and c != "\\" else f"\\+{ord(c):06X}" for c in text)
+    return f"U&'{''.join(spelt)}'"
 
 
 @lru_cache(maxsize=4096)

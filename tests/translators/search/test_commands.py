@@ -1,4 +1,7 @@
-"""Each answer was worked out by hand from the tables in conftest.py."""
+"""Each answer was worked out from the tables in conftest.py."""
+
+# A search reads best on one line.
+# ruff: noqa: E501
 
 import pytest
 
