@@ -56,7 +56,7 @@ class Networks:
             places[net.version, host_bits].setdefault(int(net.network_address) >> host_bits, place)
         self._places = dict(sorted(places.items()))
         self._sorted_ipv4 = [
-            (host_bits, *np.array(sorted(prefixes.items())).T)
+            (host_bits, np.array(sorted(prefixes.items())).T.copy())
             for (version, host_bits), prefixes in reversed(self._places.items())
             if version == 4
         ]
@@ -74,7 +74,7 @@ class Networks:
         """The network's place among those given, or -1."""
         numbers = ipv4_numbers(text).fill_null(-1).to_numpy()
         found = np.full(len(text), -1)
-        for host_bits, prefixes, places in self._sorted_ipv4:
+        for host_bits, (prefixes, places) in self._sorted_ipv4:
             wanted = numbers >> host_bits
             nearest = np.searchsorted(prefixes, wanted).clip(max=len(prefixes) - 1)
             found = np.where(prefixes[nearest] == wanted, places[nearest], found)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from inspect import Parameter, signature
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,16 +105,14 @@ class Scalar:
             return function(*given[: len(unnamed)], **keywords)
 
         def call_once(*given: Any) -> Any:
-            converted = []
-            for value, convert, is_required in zip(given, converters, required, strict=True):
-                if value is None and is_required:
-                    return None
-                converted.append(value if value is None else convert(value))
-            return invoke(self._function, converted)
+            if any(value is None for value in compress(given, required)):
+                return None
+            pairs = zip(given, converters, strict=True)
+            return invoke(self._function, [v if v is None else convert(v) for v, convert in pairs])
 
         def evaluate(events: Events) -> Value:
             given = [expression(events) for expression in expressions]
-            needed = [value for value, flag in zip(given, required, strict=True) if flag]
+            needed = list(compress(given, required))
             if any(isinstance(value, Constant) and value.value is None for value in needed):
                 return values.NONE
             if not any(isinstance(value, Coded | pl.Series) for value in given):

@@ -36,7 +36,7 @@ class Column:
         metadata: Mapping[Any, Any] | None = None,
         text: pl.Series | None = None,
     ) -> None:
-        self._data = data
+        self._data: Any = data
         self.metadata = metadata
         self._text = text
         self._pending: pl.Series | None = None

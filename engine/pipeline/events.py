@@ -128,7 +128,7 @@ class Events:
     def write(self, name: str, value: Value | Column, mode: Mode = "overwrite") -> None:
         new = value if isinstance(value, Column) else Column.of(value, len(self))
         if mode.endswith("-auto") and new.is_computed and new.data.dtype == pl.String:
-            new = new.without(np.asarray((new.text == "").fill_null(False)))
+            new = new.without(values.truth(new.text == "", len(self)))
         if "." in name:
             self.select(name.__eq__)
         if (old := self.columns.get(name)) is not None and not mode.startswith("overwrite"):

@@ -17,6 +17,8 @@ Template = Sequence[str | int]
 
 # Unicode sets this code point aside for a program's own use, so text almost never holds it.
 _MARK = "\ufdd0"
+# polars is through with fewer before the compiled automaton has loaded.
+_MANY_TEXTS = 4096
 
 
 class Found(NamedTuple):
@@ -91,19 +93,33 @@ def contains(regex: Regex, text: pl.Series, events: Events, *, whole: bool = Fal
     return found
 
 
-def linear_groups(pattern: str, text: pl.Series) -> list[pl.Series]:
-    """The first match and its groups."""
-    # Groups are found in one pass only when the start is fixed, and most patterns fit there.
-    groups = text.str.extract_groups(rf"\A({pattern})").struct.unnest().get_columns()
+def _extract(pattern: str, text: pl.Series) -> list[pl.Series]:
+    return text.str.extract_groups(pattern).struct.unnest().get_columns()
+
+
+def _groups_at_start(pattern: str, text: pl.Series) -> list[pl.Series]:
+    if len(text) - text.null_count() >= _MANY_TEXTS:
+        from opsql.engine.pipeline.automaton.machine import match_starts
+
+        if found := match_starts(pattern, text):
+            groups, rows = found
+            return _patched(groups, rows, _extract(rf"\A({pattern})", text.gather(rows)))
+    return _extract(rf"\A({pattern})", text)
+
+
+def _linear_groups(pattern: str, text: pl.Series) -> list[pl.Series]:
+    """The first match and its groups. Most matches are at the start, where they cost least."""
+    groups = _groups_at_start(pattern, text)
     if groups[0].null_count() == text.null_count():
         return groups
     rows = values.rows_where(groups[0].is_null() & text.is_not_null())
-    later = text.gather(rows).str.extract_groups(f"({pattern})").struct.unnest().get_columns()
-    return later if len(rows) == len(text) else _patched(groups, rows, later)
+    return _patched(groups, rows, _extract(f"({pattern})", text.gather(rows)))
 
 
 def _patched(groups: list[pl.Series], rows: Rows, patches: list[pl.Series]) -> list[pl.Series]:
-    places = np.arange(size := len(groups[0]))
+    if len(rows) in (0, size := len(groups[0])):
+        return patches if len(rows) else groups
+    places = np.arange(size)
     places[rows] = size + np.arange(len(rows))
     index = values.index(places)
     return [pl.concat(pair).gather(index) for pair in zip(groups, patches, strict=True)]
@@ -114,7 +130,7 @@ def first_match(regex: Regex, text: pl.Series, events: Events) -> list[pl.Series
     if regex.linear is None:
         groups = [text.clear(len(text))] * (regex.groups + 1)
     else:
-        groups = linear_groups(regex.linear, text)
+        groups = _linear_groups(regex.linear, text)
     if not len(rows := _doubtful_rows(regex, text)):
         return groups
     coded = per_distinct(regex.search, [text], events, rows)

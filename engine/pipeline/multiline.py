@@ -30,13 +30,14 @@ class Assembler:
 
     def __init__(self, rule: Rule) -> None:
         self._rule = rule
-        self._held: pa.RecordBatch | None = None
+        self.held: pa.RecordBatch | None = None
+        """The lines that are in no event yet."""
         self._fed_at = time.monotonic()
 
     @property
     def held_rows(self) -> int:
         """How many of the last rows fed are in no event yet."""
-        return 0 if self._held is None else len(self._held)
+        return 0 if self.held is None else len(self.held)
 
     def overdue(self) -> bool:
         """Whether lines are held although none has come for the rule's timeout."""
@@ -49,18 +50,18 @@ class Assembler:
         if not len(batch):
             return batch
         self._fed_at = time.monotonic()
-        if self._held is not None:
-            parts = [Events.from_batch(self._held), Events.from_batch(batch)]
-            batch = merge(parts, np.arange(len(self._held) + len(batch))).to_batch()
+        if self.held is not None:
+            parts = [Events.from_batch(self.held), Events.from_batch(batch)]
+            batch = merge(parts, np.arange(len(self.held) + len(batch))).to_batch()
         events = Events.from_batch(batch)
         lines = events.text(self._rule.field)
         starts = self._starts(events, lines)
-        self._held = batch.take(np.arange(starts[-1], len(batch)))
+        self.held = batch.take(np.arange(starts[-1], len(batch)))
         return self._join(batch, starts)
 
     def flush(self) -> pa.RecordBatch | None:
         """The event that is held, for the end of the input or a timeout."""
-        held, self._held = self._held, None
+        held, self.held = self.held, None
         return None if held is None else self._join(held, np.array([0, len(held)]))
 
     def _starts(self, events: Events, lines: pl.Series) -> values.Rows:

@@ -20,7 +20,7 @@ from opsql.engine.pipeline import compiler, values
 from opsql.engine.pipeline.events import Events, TooLargeError
 from opsql.engine.pipeline.multiline import Assembler
 from opsql.engine.pipeline.runner import Counts, Observer, Run
-from opsql.engine.pipeline.statements.flow import ERRORS
+from opsql.engine.pipeline.statements.flow import DEFAULT, ERRORS
 from opsql.engine.pipeline.values import Rows
 from opsql.engine.pipeline.words import Settings
 from opsql.records import to_batches
@@ -92,6 +92,12 @@ class Pipeline:
         """Whether an event's fate depends on earlier ones, so that batches must come in order."""
         return bool(self._settings.memory)
 
+    @property
+    def targets(self) -> frozenset[str]:
+        """Where the script sends events, apart from failures and names computed from an event."""
+        all_sent = any(map(graph.ends_every_event, self.graph))
+        return frozenset(self._program.declarations.targets | (set() if all_sent else {DEFAULT}))
+
     def assembler(self) -> Assembler | None:
         """If the script has `e_multiline`: the stage that one source's lines must pass first."""
         rule = self._program.declarations.multiline
@@ -104,7 +110,7 @@ class Pipeline:
 
     def process(self, batch: pa.RecordBatch) -> list[Routed]:
         """The rows for each target that gets any. One that comes twice has its rows in order."""
-        routed = self._route(batch, None)
+        routed = self.route(batch)
         return [Routed(target, events.to_batch(), events.origins) for target, events in routed]
 
     def stream(self, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Routed]]:
@@ -112,30 +118,32 @@ class Pipeline:
         workers = 1 if self.is_stateful else os.cpu_count() or 1
         pending: deque[Future[list[Routed]]] = deque()
         with ThreadPoolExecutor(workers) as pool:
-            for batch in self._assembled(batches):
+            for batch in self.assembled(batches):
                 pending.append(pool.submit(self.process, batch))
                 if len(pending) > workers:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
 
-    def run(
-        self, events: Iterable[Mapping[str, Any]], observe: Observer | None = None
-    ) -> dict[str, list[dict[str, str]]]:
+    def run(self, events: Iterable[Mapping[str, Any]]) -> dict[str, list[dict[str, str]]]:
         """Each target's events with values as text. Failed events are in "_errors"."""
-        targets: dict[str, list[dict[str, str]]] = {"default": []}
-        for batch in self._assembled(to_batches(map(_with_text_values, events))):
-            for name, routed in self._route(batch, observe):
+        targets: dict[str, list[dict[str, str]]] = {DEFAULT: []}
+        for batch in self.assembled(to_batches(map(_with_text_values, events))):
+            for name, routed in self.route(batch):
                 targets.setdefault(name, []).extend(routed.to_dicts())
         return targets
 
-    def _assembled(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def assembled(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """One source's batches, with lines joined as `e_multiline` says."""
         assembler = self.assembler()
         yield from map(assembler.feed, batches) if assembler else batches
         if assembler and (rest := assembler.flush()) is not None:
             yield rest
 
-    def _route(self, batch: pa.RecordBatch, observe: Observer | None) -> list[tuple[str, Events]]:
+    def route(
+        self, batch: pa.RecordBatch, observe: Observer | None = None
+    ) -> list[tuple[str, Events]]:
+        """As `process`, with the events still readable as text."""
         self._refresh_lookups()
         with self._remembering if self.is_stateful else nullcontext():
             return list(self._route_rows(batch, 0, observe))

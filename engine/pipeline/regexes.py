@@ -159,7 +159,7 @@ class Regex:
         return self._backtracking.fullmatch(text, timeout=TIME_LIMIT_SECONDS)
 
     def finditer(self, text: str) -> Iterator[Any]:
-        return iter(self._backtracking.finditer(text, timeout=TIME_LIMIT_SECONDS))
+        yield from self._backtracking.finditer(text, timeout=TIME_LIMIT_SECONDS)
 
     def sub(self, replacement: Any, text: str, count: int = 0) -> str:
         return str(self._backtracking.sub(replacement, text, count, timeout=TIME_LIMIT_SECONDS))

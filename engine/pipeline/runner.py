@@ -14,8 +14,8 @@ from opsql.engine.pipeline.events import TEMPORARY_PREFIX, Events, TooLargeError
 from opsql.engine.pipeline.statements.flow import DEFAULT
 from opsql.translators.processing.graph import Action, Block, Branch, Statement
 
-Observer = Callable[[Action, Events, Events, list[tuple[str, Events]]], None]
-"""Is shown each action with the events before it, the events after it, and what it sent."""
+Observer = Callable[[Action, Events, Events, Events], None]
+"""Is shown each action with the events before it, those after it, and those that it worked on."""
 
 
 @dataclass
@@ -106,7 +106,7 @@ class Run:
         for target, sent in events.sent:
             self._sent[target].append(sent)
         if self._observe:
-            self._observe(action, before, self._without_failed(after), events.sent)
+            self._observe(action, before, after, events)
         return after
 
     def _branch(self, branch: Branch, before: Events) -> Events:

@@ -191,7 +191,7 @@ class TimeReader:
         return relabel(times, zone).zip_with(zoneless, in_zone(moments.instants(times), zone))
 
     def _parse(self, source: pl.Series, zone: str | None) -> pl.Series:
-        latest_ns = self.reference and moments.epoch_ns(self.reference) + _HALF_YEAR_NS
+        latest_ns = moments.epoch_ns(self.reference) + _HALF_YEAR_NS if self.reference else None
         assumed = zone or self.default_zone
         utc_ns, text = pl.Series([], dtype=pl.Int64).clear(len(source)), source.clear(len(source))
         for format_ in self.formats or [""]:

@@ -62,8 +62,13 @@ def texts(values: Sequence[Any]) -> pl.Series:
         return texts([s and s.encode(errors="backslashreplace") for s in strings])
 
 
+def _flags(mask: pl.Series) -> Flags:
+    flags = mask.to_arrow()
+    return np.asarray(flags.fill_null(False) if flags.null_count else flags)
+
+
 def rows_where(mask: pl.Series) -> Rows:
-    return np.flatnonzero(mask.fill_null(False).to_numpy() if mask.has_nulls() else mask.to_numpy())
+    return np.flatnonzero(_flags(mask))
 
 
 def index(places: Rows) -> pl.Series:
@@ -195,7 +200,7 @@ def truth(value: Value, size: int) -> Flags:
     """None, False, zero and anything empty are false."""
     if isinstance(value, pl.Series) and value.dtype in (pl.Boolean, pl.String):
         flags = value if value.dtype == pl.Boolean else value != ""
-        return flags.fill_null(False).to_numpy()
+        return _flags(flags)
     coded = encode(value, size)
     return np.array([bool(item) for item in coded.distinct], bool)[coded.codes]
 

@@ -43,6 +43,7 @@ class Declarations:
     """What a script says of itself as a whole."""
 
     types: dict[str | None, dict[str, str]] = field(default_factory=dict)
+    targets: set[str] = field(default_factory=set)
     multiline: Rule | None = None
     refresh_seconds: float = float("inf")
 

@@ -37,7 +37,7 @@ def _numbers(value: Any, *, keeps_integers: bool) -> tuple[NDArray[Any], Any] | 
             if keeps_integers:
                 unsure = ~value.str.contains("[.eE]").fill_null(False).to_numpy()
             value = value.cast(pl.Float64, strict=False)
-            unsure = unsure | ~(value.abs() <= LARGEST_EXACT_DOUBLE).fill_null(False).to_numpy()
+            unsure = unsure | ~(value.abs() < LARGEST_EXACT_DOUBLE).fill_null(False).to_numpy()
     if value.dtype not in (pl.Int64, pl.Float64):
         return None
     return value.fill_null(1).to_numpy(), unsure | value.is_null().to_numpy()

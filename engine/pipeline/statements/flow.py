@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import wraps
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from opsql.engine.pipeline.calls import Scalar
 from opsql.engine.pipeline.events import Events, Expression, Step
 from opsql.engine.pipeline.extraction import write_rows
 from opsql.engine.pipeline.values import NONE, TRUE, Constant
-from opsql.engine.pipeline.words import statement
+from opsql.engine.pipeline.words import Site, statement
 from opsql.errors import ProgrammingError
 
 DEFAULT = "default"
@@ -41,8 +42,6 @@ def _tags(tags: dict[str, object]) -> dict[str, object]:
 def _sender(
     name: Expression, logstore: Expression, meta: Mapping[str, Expression], tags: Expression
 ) -> Step:
-    if isinstance(name, Constant) and isinstance(logstore, Constant):
-        _target(name.value, logstore.value)
     if isinstance(tags, Constant) and tags.value is not None:
         converter(dict)(tags.value)
     target, tag_fields = Scalar(_target)(name, logstore), Scalar(_tags)(tags)
@@ -69,14 +68,18 @@ def e_coutput(
     topic: Expression = NONE,
     source: Expression = NONE,
     tags: Expression = NONE,
+    *,
+    site: Site,
 ) -> Step:
     """`project` is accepted for scripts written for SLS. A target's name alone says where it is."""
+    if isinstance(name, Constant) and isinstance(logstore, Constant):
+        site.declarations.targets.add(values.to_text(_target(name.value, logstore.value)))
     return _sender(name, logstore, {"__topic__": topic, "__source__": source}, tags)
 
 
 @statement
 @wraps(e_coutput, assigned=())
-def e_output(*unnamed: Expression, **named: Expression) -> Step:
+def e_output(*unnamed: Expression, **named: Any) -> Step:
     send = e_coutput(*unnamed, **named)
 
     def step(events: Events) -> Events:

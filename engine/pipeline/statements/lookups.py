@@ -143,11 +143,13 @@ def _search_step(
         return _step(first, outputs, missing, mode)
 
     def step(events: Events) -> None:
-        hits = {place: pl.Series(test(events)) for place, test in tests.items()}
+        hits = {place: test(events) for place, test in tests.items()}
         matched = np.any([np.zeros(len(events), bool), *hits.values()], axis=0)
         for name, cells in outputs if hits else ():
             texts = values.texts(cells)
-            parts = [pl.when(hit).then(pl.lit(texts[p], pl.String)) for p, hit in hits.items()]
+            parts = [
+                pl.when(pl.Series(hit)).then(pl.lit(texts[p], pl.String)) for p, hit in hits.items()
+            ]
             joined = pl.select(pl.concat_str(parts, separator=joiner, ignore_nulls=True))
             found = Column(joined.to_series()).without(~matched)
             events.write(name, found.over(Column.of(Constant(missing), len(events))), mode)

@@ -57,12 +57,10 @@ def e_regex(
         raise ProgrammingError("fields_info must be a name, a list of names or a dict of templates")
     if not fields_info and not pattern.captures:
         raise ProgrammingError("the regex needs named groups, as (?P<name>...), or fields_info")
-    is_templates = isinstance(fields_info, dict)
-    is_list = isinstance(fields_info, list | tuple)
-    names = [values.to_text(name) for name in fields_info] if is_list else []
+    names = list(map(values.to_text, fields_info)) if isinstance(fields_info, list | tuple) else []
     templates = [
         [pattern.template(values.to_text(side)) for side in pair]
-        for pair in (fields_info.items() if is_templates else ())
+        for pair in (fields_info.items() if isinstance(fields_info, dict) else ())
     ]
 
     def extract(text: pl.Series, events: Events) -> None:
@@ -79,7 +77,7 @@ def e_regex(
             write_named(events, [fields_info], groups, mode)
         elif pattern.groups:
             write_named(events, names, groups[1:], mode)
-        else:
+        elif names:
             found = every_match(pattern, text, [[0]], events)
             write_named(events, names, found.nth(len(names), len(events)), mode)
 
