@@ -93,11 +93,11 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _fetch_table(home: Path | None, name: str, limit: int) -> pa.Table:
+def _fetch_table(home: Path | None, name: str) -> pa.Table:
     from opsql.engine.engine import Engine
 
     with Engine(home) as engine:
-        return engine.read_table(name, limit)
+        return engine.read_table(name)
 
 
 def _options(arguments: argparse.Namespace) -> dict[str, Any]:
