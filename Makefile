@@ -2,6 +2,9 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
+# Without cached bytecode, each process that a test starts spends seconds compiling libraries.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install lock lint test test-long test-services demo bench
 
 $(UV):

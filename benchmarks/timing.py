@@ -1,7 +1,9 @@
 """Clocks and the report that the benchmarks share."""
 
 import os
+import resource
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,16 +28,11 @@ class Usage:
 
 def run_measured(command: Sequence[str | os.PathLike[str]]) -> Usage:
     """Run a program to its end, discarding what it prints unless it fails."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        assert process.stderr is not None
-        complaints = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(complaints.decode())
-    return Usage(
-        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
-    )
+    # Linux counts a parent's memory in its child's peak, so a small process stands between.
+    done = subprocess.run([sys.executable, "-m", __name__, *command], capture_output=True)
+    if done.returncode:
+        raise SystemExit(done.stderr.decode())
+    return Usage(*map(float, done.stdout.split()))
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str | float]]) -> None:
@@ -49,3 +46,10 @@ def _cell(value: str | float) -> str:
     if isinstance(value, str):
         return value
     return f"{value:,.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+if __name__ == "__main__":
+    seconds, status = timed(lambda: subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL))
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+    sys.exit(status)
