@@ -22,7 +22,10 @@ _SYSLOG_TIME = (
     rf" +\d\d? {_CLOCK}(?: \d{{4}}\b)?"
 )
 _IN_PATH = r"""[^\s"'),\]]*"""
-_HOST = r"\b[\w-]*\d[\w-]*(?:\.[a-z0-9-]+)+\.[a-z]{2,}\b"
+_HOST = (
+    r"\b[\w-]*\d[\w-]*(?:\.[a-z0-9-]+)+\.[a-z]{2,}\b"
+    r"|\b(?:[a-z0-9-]+\.){2,}(?:com|net|org|edu|gov)(?:\.[a-z]{2})?\b"
+)
 _HTTP_STATUS = r'" [1-5]\d\d\b'
 _WITH_DIGIT = r"\+?[\w-]*\d[\w-]*(?:\.\d[\w-]*)*(?: (?:[KMGT]i?|k)?B\b)?"
 _MASKS = (
@@ -88,15 +91,13 @@ class _Words:
         sql = f"{function} OVER ({over}{f' ORDER BY {order}' if order else ''})"
         self._rows = self._rows.assign({name: Value(sql.format_map(values), INTEGER)}).nested()
 
-    def templates(self, group: Sequence[str], variety: int) -> Relation:
-        """Each message, with a variable wherever its group has so many different words."""
-        self.add("rank", "dense_rank()", *group, "place", order="{word}")
-        self.add("variety", "max({rank})", *group, "place")
+    def keeping(self, condition: str) -> Relation:
+        """Each message, with a template in which the other words are variables."""
         values = self._rows.values
-        kept = f"IF({values['variety']} < {variety}, {values['word']}, '<*>')"
-        template = Value(f"array_join(array_agg({kept} ORDER BY {values['place']}), ' ')", STRING)
+        kept = f"IF({condition}, {{word}}, '<*>')"
+        template = f"array_join(array_agg({kept} ORDER BY {{place}}), ' ')".format_map(values)
         keys = {name: values[name] for name in (*self._keys, self._message)}
-        return self._rows.grouped(keys, {"template": template})
+        return self._rows.grouped(keys, {"template": Value(template, STRING)})
 
 
 def _templates(messages: Relation, variety: int, least_share: float) -> Relation:
@@ -109,9 +110,27 @@ def _templates(messages: Relation, variety: int, least_share: float) -> Relation
     frequent = f"{{frequency}} > {{highest}} * {literal(least_share)}"
     best = f"{frequent} DESC, {{peers}} DESC, {{frequency}} DESC"
     words.add("anchor", "first_value({frequency})", message, order=best)
-    words.add("anchor_word", "min(IF({frequency} = {anchor}, {word}))", message)
-    words.add("anchor_size", "count(IF({frequency} = {anchor}, 1))", message)
-    drafts = words.templates(("length", "anchor", "anchor_word", "anchor_size"), variety)
-    # A long header can anchor messages that have nothing else in common. So the words are counted
-    # again, among only those messages that the first count made alike.
-    return _Words(drafts, keys, message).templates(("template",), variety)
+    templates = words.keeping("{frequency} = {anchor}")
+    # Twice, since a long header can anchor messages that have nothing else in common. The second
+    # count is among only those that the first left alike.
+    for _ in range(2):
+        words = _Words(templates, keys, message)
+        words.add("rank", "dense_rank()", "template", "place", order="{word}")
+        words.add("variety", "max({rank})", "template", "place")
+        steady = f"{{variety}} < {variety}"
+        # A rare message is the one worth reading, so none loses most of its words.
+        words.add("balance", f"sum(IF({{word}} = '<*>', 0, IF({steady}, 1, -1)))", message)
+        templates = words.keeping(f"{steady} OR {{balance}} < 0")
+    return _merged(templates, keys)
+
+
+def _merged(templates: Relation, keys: Sequence[str]) -> Relation:
+    """Make one of those that differ only in a variable's kind, or in its being empty."""
+    templates = replace(templates.nested(), order=())
+    template = templates.values["template"]
+    general = Value(
+        rf"replace(regexp_replace({template}, '<\*\w+\*>', '<*>'), '()', '(<*>)')", STRING
+    )
+    over = templates.over([*(templates.values[key] for key in keys), general])
+    merged = f"IF(min({template}) {over} = max({template}) {over}, {template}, {general})"
+    return templates.assign({"template": Value(merged, STRING)}, windowed=True)

@@ -1,11 +1,13 @@
 """`foreach` repeats an `eval` for each of some fields, or for each element of an array."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from copy import deepcopy
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from opsql.translators.search import nodes, regexes
 from opsql.translators.search.arguments import Arguments, name_of
@@ -71,23 +73,30 @@ def _over_fields(
             stars = regexes.match_name(pattern.text, name) if "*" in pattern.text else None
             matched.setdefault(name, stars or [])
     for name, stars in matched.items():
-        words = dict.fromkeys(of_match, "".join(stars))
+        texts = dict.fromkeys(of_match, "".join(stars))
         for spellings, star in zip(of_stars, stars, strict=False):
-            words |= dict.fromkeys(spellings, star)
-        relation = relation.job.resume(
-            relation, _filled_in(block, dict.fromkeys(of_field, name) | words)
-        )
+            texts |= dict.fromkeys(spellings, star)
+        filled = _filled_in(block, dict.fromkeys(of_field, name), texts)
+        relation = relation.job.resume(relation, filled)
     return relation
 
 
-def _filled_in(block: Pipeline, words: Mapping[str, str]) -> Pipeline:
-    block = deepcopy(block)
-    for node in nodes.walk(block):
-        if isinstance(node, Name) and node.text in words:
-            node.text = words[node.text]
-        elif isinstance(node, Name | Text):
-            node.text = re.sub(r"<<\w+>>", lambda found: words.get(found[0], found[0]), node.text)
-    return block
+def _filled_in(node: Any, names: Mapping[str, str], texts: Mapping[str, str]) -> Any:
+    """A copy of a node or a list of them. A placeholder on its own is a field or else a string."""
+    match node:
+        case list():
+            return [_filled_in(each, names, texts) for each in node]
+        case Name(text=word) if word in texts:
+            return Text(node.at, texts[word], node.written)
+        case Name(text=word) if word in names:
+            return replace(node, text=names[word])
+        case Name(text=word) | Text(text=word):
+            known = {**names, **texts}
+            return replace(node, text=re.sub(r"<<\w+>>", lambda m: known.get(m[0], m[0]), word))
+        case Node():
+            parts = {part.name: getattr(node, part.name) for part in dataclasses.fields(node)}
+            return replace(node, **{k: _filled_in(v, names, texts) for k, v in parts.items()})
+    return node
 
 
 def _collection(relation: Relation, targets: list[Node], mode: str) -> Value:

@@ -19,12 +19,14 @@ from opsql.translators.search.relation import Relation
 from opsql.translators.search.unnesting import unnested
 from opsql.translators.search.values import STRING, TIMES, Value, literal
 
-_PAIR = literal(r'(?:^|\s)([\p{L}_@][\p{L}\p{N}_.@/-]*)=("(?:[^"\\]|\\.)*"|\S*)')
+_KEY = r"[A-Za-z_@\x{a1}-\x{10ffff}][\w.@/\x{a1}-\x{10ffff}-]*"
+_PAIR = literal(rf'(?:^|\s)({_KEY})=("(?:[^"\\]|\\.)*"|\S*)')
 # Writers of logfmt quote a value as JSON would.
 _UNQUOTED = (
-    "transform(regexp_extract_all({0}, {1}, 2), _text -> IF(starts_with(_text, '\"'), "
-    "coalesce(json_extract_scalar(_text, '$'), regexp_replace(_text, '^\"|\"$', '')), _text))"
+    "IF(starts_with({0}, '\"'), "
+    "coalesce(json_extract_scalar({0}, '$'), regexp_replace({0}, '^\"|\"$', '')), {0})"
 )
+_VALUE_OF_KEY = "element_at({1}, nullif(array_position({0}, {2}), 0))"
 
 
 @command("logfmt")
@@ -32,16 +34,16 @@ def logfmt(relation: Relation, arguments: Arguments) -> Relation:
     relation = relation.plain()
     named = arguments.field() if arguments and not arguments.at_keyword("fields") else None
     text = input_text(relation, input_field(relation, named))
-    keys = fill("regexp_extract_all({0}, {1}, 1)", STRINGS, text, _PAIR)
-    relation, names = relation.working(keys, fill(_UNQUOTED, STRINGS, text, _PAIR))
+    halves = (fill(f"regexp_extract_all({{0}}, {{1}}, {n})", STRINGS, text, _PAIR) for n in (1, 2))
+    relation, names = relation.working(*halves)
     keys, values = (relation.values[name] for name in names)
     wanted = (
         [name.text for name in arguments.some_fields()] if arguments.keyword("fields") else None
     )
     fields = {}
     for key in wanted or _discover(relation, keys):
-        place = "element_at({0}, nullif(array_position({1}, {2}), 0))"
-        fields[key] = _or_existing(relation, key, fill(place, STRING, values, keys, literal(key)))
+        value = fill(_UNQUOTED, STRING, fill(_VALUE_OF_KEY, STRING, keys, values, literal(key)))
+        fields[key] = _or_existing(relation, key, value)
     return extracted(replace(relation, open_ended=relation.open_ended or not wanted), fields)
 
 

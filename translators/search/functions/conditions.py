@@ -1,6 +1,7 @@
 """Functions that test values or choose between them."""
 
 import ipaddress
+import re
 
 from opsql.translators.search.conversions import convert, unify
 from opsql.translators.search.functions.table import (
@@ -57,7 +58,9 @@ def _empty(template: str) -> Builder:
 
 def _bound(comparison: str) -> Builder:
     def build(call: Call) -> Value:
-        moment = read_time_modifier(call.constant(0), call.context.now, call.context.zone)
+        # Here, unlike in the search head, PPL has M for months.
+        text = re.sub(r"(?<=[\d@+-])M\b", "mon", call.constant(0))
+        moment = read_time_modifier(text, call.context.now, call.context.zone)
         return compare(comparison, [call.values[1], literal(moment)], call.context)
 
     return build
@@ -185,8 +188,8 @@ ROWS = (
         (STRING, TIMESTAMP),
         BOOLEAN,
         _bound(">="),
-        "Whether the time is at or after a bound, written as for `earliest=`.",
-        "earliest('-1h', now()) → true",
+        "Whether the time is at or after a bound, written as for `earliest=`. `M` is months.",
+        "earliest('-2M', subdate(now(), 30)) → true",
     ),
     Function(
         "latest",

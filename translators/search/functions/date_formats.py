@@ -92,13 +92,13 @@ def _is_template(piece: str) -> bool:
 def _written(time: Value, pieces: list[str]) -> Value:
     parts: list[str] = []
     values = [time]
-    for is_template, run in groupby(pieces or [""], _is_template):
+    for is_template, run in groupby(pieces, _is_template):
         if is_template:
             parts += run
         else:
             parts.append(f"date_format({{0}}, {{{len(values)}}})")
             values.append(literal("".join(run)))
-    return fill(" || ".join(parts), STRING, *values)
+    return fill(" || ".join(parts) or "''", STRING, *values)
 
 
 def _read(text: Value, pieces: list[str]) -> Value:

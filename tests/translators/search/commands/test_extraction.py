@@ -87,11 +87,11 @@ def test_spath_finds_every_scalar_whatever_the_text_holds(searching):
 
 
 def test_logfmt_reads_quotes_and_keeps_what_a_row_lacks(searching):
-    rows = messages(r'err="said \"a=1\"" a=2 url=/x?b=3 empty=', "no pairs", 'host=b cut="oh')
+    rows = messages(r'err="said \"a=1\"" a=2 url=/x?b=3 größe=', "no pairs", 'host=b cut="oh')
     search = searching([row | {"host": "a"} for row in rows])
     found = search("source=t | logfmt | fields - message")
     assert [{k: v for k, v in row.items() if v is not None} for row in found] == [
-        {"host": "a", "err": 'said "a=1"', "a": "2", "url": "/x?b=3", "empty": ""},
+        {"host": "a", "err": 'said "a=1"', "a": "2", "url": "/x?b=3", "größe": ""},
         {"host": "a"},
         {"host": "b", "cut": "oh"},
     ]
@@ -164,9 +164,9 @@ def test_foreach_folds_several_fields_at_once(searching):
 
 def test_foreach_names_what_the_wildcards_matched(searching):
     search = searching([{"cpu_max": 2, "disk_min": 3}])
-    block = "eval <<MATCHSEG2>> = '<<MATCHSEG1>>=' . <<FIELD>>"
+    block = "eval <<MATCHSEG2>> = <<MATCHSEG1>> . ' of <<FIELD>>=' . <<FIELD>>"
     assert search(f"source=t | foreach *_* [ {block} ] | fields max, min") == [
-        {"max": "cpu=2", "min": "disk=3"}
+        {"max": "cpu of cpu_max=2", "min": "disk of disk_min=3"}
     ]
 
 

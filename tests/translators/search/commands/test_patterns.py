@@ -18,6 +18,18 @@ def test_a_word_is_a_variable_once_it_varies_enough(searching):
     ]
 
 
+def test_rare_messages_with_only_a_number_in_common_stay_readable(searching):
+    texts = [f"{user} {user[::-1]}! 7" for user in USERS]
+    found = searching([{"message": text} for text in texts])("source=t | patterns")
+    assert [row["patterns_field"] for row in found] == [text.replace("7", "<*>") for text in texts]
+
+
+def test_an_address_a_name_and_nothing_fill_the_same_variable(searching):
+    texts = ["from 10.0.0.1 ()", "from mail.example.com (7)", "init() at 10.0.0.1"]
+    found = searching([{"message": text} for text in texts])("source=t | patterns")
+    assert [row["patterns_field"] for row in found] == ["from <*> (<*>)"] * 2 + ["init() at <*IP*>"]
+
+
 def test_aggregation_keeps_the_first_samples_and_their_values(searching):
     search = searching([{"host": "a", "message": "10.0.0.1  sent 5 MB to ::1"}, *LOGINS])
     found = search(
@@ -53,7 +65,9 @@ def test_a_simple_pattern_numbers_each_match(searching):
 # For each sample, the number of templates that Loghub gives, and a phrase that only one has.
 LOGHUB = {
     "Apache": (6, "in scoreboard slot"),
+    "Hadoop": (114, "Recalculating schedule"),
     "HDFS": (14, "is added to blk_"),
+    "Linux": (118, "check pass; user unknown"),
     "OpenSSH": (27, "Failed password for invalid user"),
     "OpenStack": (43, "VM Paused"),
     "Spark": (36, "bytes result sent to driver"),
