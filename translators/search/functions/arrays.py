@@ -30,6 +30,8 @@ STRINGS = array_of(STRING)
 KNOWN = "filter({0}, _each -> _each IS NOT NULL)"
 # sequence(0, -1) would count down, not be empty.
 INDEXES = "slice(sequence(0, cardinality({0})), 1, cardinality({0}))"
+_MAX_WIDENINGS = 8
+_MAX_FOLDS_WITHIN = 4
 
 
 def element_type(array: Value) -> Type:
@@ -84,19 +86,27 @@ def settled(
 ) -> tuple[list[Value], list[Value]]:
     """A fold's first and next states, in types wide enough for both, as Trino requires."""
     types = [value.type for value in initial]
-    for _ in range(len(initial) + 1):
-        types = [
-            common_type([of, value.type]) for of, value in zip(types, step(types), strict=True)
-        ]
+    for _ in range(_MAX_WIDENINGS):
+        following = step(types)
+        wider = [common_type([of, value.type]) for of, value in zip(types, following, strict=True)]
+        if wider == types:
+            break
+        types = wider
+    else:
+        raise nodes.MistakeError("the type of the accumulated value keeps changing")
 
     def exact(values: Sequence[Value]) -> list[Value]:
         pairs = zip(values, types, strict=True)
         return [Value(f"CAST({convert(v, of, context).sql} AS {of.sql})", of) for v, of in pairs]
 
-    return exact(initial), exact(step(types))
+    return exact(initial), exact(following)
 
 
 def _reduce(call: Call) -> Value:
+    # A fold's function is translated again for each widening, and so is any fold within it.
+    within = (node for node in nodes.walk(call.nodes[2]) if isinstance(node, nodes.Call))
+    if sum(node.name == "reduce" for node in within) > _MAX_FOLDS_WITHIN:
+        raise call.mistake(2, f"this function may call reduce at most {_MAX_FOLDS_WITHIN} times")
     array = call.values[0]
     each = call.variable("each", element_type(array))
     [first], [following] = settled(

@@ -39,7 +39,8 @@ _NOTES = {
     "Full-text conditions": (
         "Each takes a field or a `[list]` of them, a constant to look for, then `option=value`s: "
         "`operator`, `minimum_should_match`, `slop`, `type` and `zero_terms_query`. Options that "
-        "only tune ranking, such as `boost`, are accepted and change nothing."
+        "only tune ranking, such as `boost`, are accepted and change nothing. `slop` + 1, to the "
+        "power of the number of words, may be at most 1,000."
     ),
 }
 _DIFFERENCES = """\
