@@ -16,7 +16,7 @@ from opsql.errors import DataError
 BLOCK_BYTES = 2**23
 MAX_EVENT_BYTES = 2**26
 
-_FIRST_READ_BYTES = 2**18
+_FIRST_READ_BYTES = 2**16
 
 Data = bytes | bytearray
 Offsets = NDArray[np.int64]
@@ -129,7 +129,8 @@ def read_blocks(
     Reading ends early if the file is overwritten meanwhile.
     """
     start = max(start, syntax.first)
-    before, data, wanted = ending_at(content, start), bytearray(), _FIRST_READ_BYTES
+    before, data = ending_at(content, start), bytearray()
+    wanted = min(max(content.least_size - start + 1, _FIRST_READ_BYTES), BLOCK_BYTES)
     while True:
         held = len(data)
         data, carried = bytearray(held + wanted), data
@@ -154,8 +155,8 @@ def read_blocks(
             return
         if len(data) > MAX_EVENT_BYTES:
             raise DataError(f"the event at byte {start:,} is over {MAX_EVENT_BYTES >> 20} MB long")
-        # Growing keeps a small file cheap, and the cost of a long event linear.
-        wanted = max(min(4 * wanted, BLOCK_BYTES), len(data))
+        # Doubling keeps the cost of a long event linear.
+        wanted = max(BLOCK_BYTES if count == wanted else wanted, len(data))
 
 
 def has_grown(content: Content, syntax: Syntax, start: int, end: int) -> bool:

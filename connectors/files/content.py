@@ -37,6 +37,8 @@ class Content:
 
     ended = True
     """Whether a short read means the end, and not just a pause."""
+    least_size = 0
+    """A guess that is seldom too high."""
 
     def __init__(self, name: str, raw: io.BufferedReader, encoding: str) -> None:
         self.name = name
@@ -125,6 +127,7 @@ class File(Content):
     def __init__(self, name: str, encoding: str = "utf-8") -> None:
         super().__init__(name, Path(name).open("rb"), encoding)  # noqa: SIM115
         self.status = os.fstat(self._raw.fileno())
+        self.least_size = self.status.st_size
 
     def fileno(self) -> int:
         return self._raw.fileno()

@@ -1,5 +1,6 @@
 """Builds Arrow batches from what `json_scan` finds. The result is the one `json_values` gives."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,8 @@ _SCALAR_TYPES = {
 
 _AS_WRITTEN = np.array([1, 1, 1, 0], np.int32)
 """Clears the EXTRA column, so that no escape is undone."""
+_NO_TAPE = np.empty((0, 4), np.int32)
+_threads = threading.local()
 
 
 class _IrregularError(Exception):
@@ -34,15 +37,14 @@ def scan_json_lines(lines: bytes | bytearray) -> Iterator[pa.RecordBatch]:
     if not lines.endswith(b"\n"):
         lines = lines + b"\n"
     data = np.frombuffer(lines, np.uint8)
-    # The system backs only the pages that are written, so room for the worst case is free.
-    tape = np.empty((len(data), 4), np.int32)
-    keys = np.empty(len(data) + len(scanner.MESSAGE), np.uint8)
+    keys = np.empty(len(data) + scanner.SPARE_KEY_BYTES, np.uint8)
     open_entries = np.empty(scanner.MAX_NESTING, np.int32)
     start = 0
     while start < len(data):
-        nodes = np.zeros((scanner.MAX_NODES, 5), np.int32)
+        nodes = np.zeros((scanner.MAX_NODES, scanner.NODE_COLUMNS), np.int32)
         buckets, sizes = np.zeros(2 * scanner.MAX_NODES, np.int32), np.zeros(2, np.int32)
         tree = (nodes, buckets, keys, sizes)
+        tape = _tape(len(data))
         end, entries = scanner.scan(data, start, tape, open_entries, tree, MAX_CELLS)
         if end == start:
             end = lines.index(b"\n", start) + 1
@@ -53,10 +55,19 @@ def scan_json_lines(lines: bytes | bytearray) -> Iterator[pa.RecordBatch]:
         start = end
 
 
+def _tape(entries: int) -> Table:
+    """The system backs only the pages that are written, and each thread uses those again."""
+    tape: Table = getattr(_threads, "tape", _NO_TAPE)
+    if len(tape) < entries:
+        tape = _threads.tape = np.empty((entries + entries // 8, 4), np.int32)
+    return tape
+
+
 class _Tree:
     def __init__(self, data: Bytes, tape: Table, nodes: Table, keys: Bytes) -> None:
         self._data, self._nodes, self._keys = data, nodes, keys
-        grouped = np.empty_like(tape)
+        # Arrow's pool keeps its pages, where numpy's would be faulted in for each block.
+        grouped = np.frombuffer(pa.allocate_buffer(tape.nbytes), np.int32).reshape(tape.shape)
         ends = np.zeros(len(nodes) * KINDS + 1, np.int32)
         scanner.group(tape, nodes, grouped, ends, np.zeros((2, len(nodes)), np.int32))
         starts = np.concatenate([[0], ends[:-1]])

@@ -1,6 +1,7 @@
 """Reads lines that are JSON objects, plain text, or a mix of the two."""
 
 import re
+import sys
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -10,7 +11,8 @@ from opsql.connectors.files.json_values import load_json, parse_each_line
 from opsql.connectors.files.lines import MESSAGE, escape_stray_bytes, is_utf8, split_lines
 
 # Python reads this much in less time than it takes to load the compiled scanner.
-_SMALL_BYTES = 2**20
+_SMALL_BYTES = 6 * 2**20
+_TINY_BYTES = 2**14
 OPENS_OBJECT = re.compile(rb"[ \t\r]*\{")
 
 
@@ -21,7 +23,7 @@ def parse_json_lines(data: bytes | bytearray) -> Iterator[pa.RecordBatch]:
         lines = split_lines(data)
         if b"{" not in data or not pc.any(pc.match_substring_regex(lines, r"^\s*\{")).as_py():
             return iter([pa.record_batch({MESSAGE: lines})])
-    if len(data) <= _SMALL_BYTES:
+    if len(data) <= (_TINY_BYTES if f"{__package__}.json_columns" in sys.modules else _SMALL_BYTES):
         return parse_each_line(data)
     from opsql.connectors.files.json_columns import scan_json_lines
 

@@ -28,7 +28,9 @@ KINDS = 2**_KIND_BITS
 SLOT = PLACE = 0
 START, END, EXTRA = 1, 2, 3
 # Columns of the nodes. A node for elements has no key.
-PARENT, KEY_START, KEY_END, ELEMENTS, REPEATED = range(5)
+# FIRST_GUESS and NEXT_GUESS are the members that last came first in it, and after it.
+NODE_COLUMNS = 7
+PARENT, KEY_START, KEY_END, ELEMENTS, REPEATED, FIRST_GUESS, NEXT_GUESS = range(NODE_COLUMNS)
 NO_KEY = -1
 MAX_NODES = 2**15
 MAX_NESTING = 128
@@ -47,6 +49,7 @@ _UNESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 _HEX = np.full(256, -1)
 _HEX[list(b"0123456789abcdefABCDEF")] = [*range(16), *range(10, 16)]
 _LANES = 16
+SPARE_KEY_BYTES = len(MESSAGE) + _LANES
 
 
 def _compiled(function: _Function) -> _Function:
@@ -60,22 +63,42 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
+def _lanes(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    address = _address(context, builder, array_type, array, index)
+    vector = ir.VectorType(ir.IntType(8), _LANES)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+
+
+def _first_set(builder: Any, flags: Any) -> Any:
+    mask = builder.bitcast(flags, ir.IntType(_LANES))
+    return builder.zext(builder.cttz(mask, ir.IntType(1)(0)), ir.IntType(64))
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _plain_run(_: Any, data: Any, at: Any) -> Any:
     """How many of the next 16 bytes come before a quote, a backslash or a newline."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), _LANES)
-        address = _address(context, builder, signature.args[0], *arguments)
-        lanes = builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
+        lanes = _lanes(context, builder, signature.args[0], *arguments)
         quote, backslash, newline = (
-            builder.icmp_unsigned("==", lanes, ir.Constant(vector, [byte] * _LANES))
+            builder.icmp_unsigned("==", lanes, ir.Constant(lanes.type, [byte] * _LANES))
             for byte in (_QUOTE, _BACKSLASH, _NEWLINE)
         )
-        mask = builder.bitcast(builder.or_(builder.or_(quote, backslash), newline), ir.IntType(16))
-        return builder.zext(builder.cttz(mask, ir.IntType(1)(0)), ir.IntType(64))
+        return _first_set(builder, builder.or_(builder.or_(quote, backslash), newline))
 
     return numba.int64(data, numba.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _same_run(_: Any, one: Any, at: Any, other: Any, other_at: Any) -> Any:
+    """How many of the next 16 bytes of each are the same, before the first that differs."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left = _lanes(context, builder, signature.args[0], *arguments[:2])
+        right = _lanes(context, builder, signature.args[2], *arguments[2:])
+        return _first_set(builder, builder.icmp_unsigned("!=", left, right))
+
+    return numba.int64(one, numba.int64, other, numba.int64), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -232,6 +255,19 @@ def _member(
 
 
 @_compiled
+def _guessed_key_end(data: Bytes, at: int, node: int, nodes: Table, keys: Bytes) -> int:
+    """Where the key at a quote ends if it is the node's, or -1. Events mostly repeat an order."""
+    key = nodes[node, KEY_START]
+    end = at + 1 + nodes[node, KEY_END] - key
+    if node == 0 or end + _LANES > len(data) or data[end] != _QUOTE:
+        return -1
+    for done in range(0, end - at - 1, _LANES):
+        if _same_run(data, at + 1 + done, keys, key + done) < min(end - at - 1 - done, _LANES):
+            return -1
+    return int(end)
+
+
+@_compiled
 def _node_and_kind(slot: int) -> tuple[int, int]:
     return slot >> _KIND_BITS, slot & KINDS - 1
 
@@ -252,7 +288,7 @@ def _scan_event(
     tree: tuple[Table, Table, Bytes, Table],
 ) -> tuple[int, int, int]:
     """Gives the line's end (or why it failed), the next entry, and its objects within arrays."""
-    nodes, _, _, sizes = tree
+    nodes, _, keys, sizes = tree
     node = depth = listed_objects = 0
     while True:
         if depth == MAX_NESTING or sizes[0] + 2 >= MAX_NODES:
@@ -288,6 +324,7 @@ def _scan_event(
                 break
             at += 1
             depth -= 1
+            node = parent
             tape[open_entries[depth], END] = at
             just_opened = False
         if not just_opened:
@@ -297,10 +334,16 @@ def _scan_event(
         if kind == ARRAY:
             node = nodes[parent, ELEMENTS]
             continue
-        end = _string_end(data, at + 1)[0] if data[at] == _QUOTE else -1
-        if end < 0:
+        if data[at] != _QUOTE:
             return _NOT_JSON, 0, 0
-        node = _member(data, at + 1, end, parent, tree)
+        before, guess = node, FIRST_GUESS if just_opened else NEXT_GUESS
+        node = nodes[before, guess]
+        end = _guessed_key_end(data, at, node, nodes, keys)
+        if end < 0:
+            end = _string_end(data, at + 1)[0]
+            if end < 0:
+                return _NOT_JSON, 0, 0
+            node = nodes[before, guess] = _member(data, at + 1, end, parent, tree)
         at = _skip_blanks(data, end + 1)
         if data[at] != _COLON:
             return _NOT_JSON, 0, 0

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import hyperscan
 
 from opsql.connectors.files.blocks import Data
-from opsql.connectors.files.traces import SURELY_OPENS
+from opsql.connectors.files.traces import OBJECT_LINE, SURELY_OPENS
 from opsql.tokens import Phrase, fold_character
 
 # With more hits than this, looking at each costs more than parsing everything.
@@ -42,9 +42,11 @@ class Sieve:
         written = "".join(_any_of(map(_as_bytes, cases)) for cases in spellings)
         # JSON may write any character as an escape.
         units = {case.encode("utf-16-be")[-2:].hex() for cases in spellings for case in cases}
+        # Classes of digits take in a few more, and scan twice as fast as a list of them would.
+        escape = "".join(f"[{''.join(set(digits))}]" for digits in zip(*units, strict=True))
         self._database = hyperscan.Database()
         self._database.compile(
-            [written.encode(), rf"\\u{_any_of(units)}".encode()], flags=hyperscan.HS_FLAG_CASELESS
+            [written.encode(), rf"\\u{escape}".encode()], flags=hyperscan.HS_FLAG_CASELESS
         )
         self._threads = threading.local()
 
@@ -89,38 +91,36 @@ def events_around(spans: Iterable[Span], read: Read, first: int) -> Iterator[Dat
     """The text of the events that the spans touch, and of few others. Each comes once."""
     done = first
     for start, end in spans:
-        if end > done:
-            begin = _opening_before(start, read, done) if start > done else done
-            done = _opening_after(end, read)
-            yield read(begin, done - begin)
+        window = _FIRST_WINDOW_BYTES
+        while end > done:
+            begin = max(start - window, done)
+            data = read(begin, end - begin + window)
+            gives_up = window > _LAST_WINDOW_BYTES
+            opening = _opening_before(data, max(start - begin, 0), gives_up)
+            closing = _opening_after(data, end - 1 - begin, gives_up)
+            if opening is None and begin == done:
+                opening = 0
+            if closing is None and len(data) < end - begin + window:
+                closing = len(data)
+            if opening is not None and closing is not None:
+                yield data[opening:closing]
+                done = max(begin + closing, end)
+            window *= 4
 
 
-def _opening_before(offset: int, read: Read, earliest: int) -> int:
-    window = _FIRST_WINDOW_BYTES
-    while True:
-        begin = max(offset - window, earliest)
-        data = read(begin, offset - begin + _FIRST_WINDOW_BYTES)
-        at = offset - begin
-        while (at := data.rfind(b"\n", 0, at)) >= 0:
-            # The line before it must be in view as well.
-            previous = data.rfind(b"\n", 0, at)
-            if previous >= 0 and (
-                window > _LAST_WINDOW_BYTES or SURELY_OPENS.match(data, previous)
-            ):
-                return begin + at + 1
-        if begin == earliest:
-            return earliest
-        window *= 4
+def _opening_before(data: Data, at: int, any_line: bool) -> int | None:
+    while (at := data.rfind(b"\n", 0, at)) >= 0:
+        if any_line or OBJECT_LINE.match(data, at + 1):
+            return at + 1
+        # The line before it must be in view as well.
+        if (previous := data.rfind(b"\n", 0, at)) >= 0 and SURELY_OPENS.match(data, previous):
+            return at + 1
+    return None
 
 
-def _opening_after(offset: int, read: Read) -> int:
-    window = _FIRST_WINDOW_BYTES
-    while True:
-        data = read(offset, window)
-        if found := SURELY_OPENS.search(data):
-            return offset + found.end()
-        if len(data) < window:
-            return offset + len(data)
-        if window > _LAST_WINDOW_BYTES and b"\n" in data:
-            return offset + data.rindex(b"\n") + 1
-        window *= 4
+def _opening_after(data: Data, at: int, any_line: bool) -> int | None:
+    line = data.rfind(b"\n", 0, at)
+    found = (line >= 0 and OBJECT_LINE.match(data, line + 1)) or SURELY_OPENS.search(data, line)
+    if found:
+        return found.end()
+    return (data.find(b"\n", at) + 1 or None) if any_line else None

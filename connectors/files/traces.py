@@ -28,6 +28,8 @@ _DATED = r".{0,60}?\d\d:\d\d:\d\d"
 _OBJECT = r'\s*\{\s*".*\}\s*$'
 _SUSPECT = f"(?:{_INDENTED}|{_HEADING}|{_JAVA_EXCEPTION}|{_GO_CALL})"
 
+OBJECT_LINE = re.compile(rb'\{".*\}\r?\n')
+"""Always an event by itself."""
 SURELY_OPENS = re.compile(rf"(?m)\n\S.*\n(?!\s|{_SUSPECT})(?=.*\n)".encode())
 """Found from the end of one line, over the next, to where an event begins beyond doubt."""
 

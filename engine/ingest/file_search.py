@@ -36,7 +36,7 @@ FILE = "_file"
 """Names each event's file, where there may be several."""
 
 # Small enough to be scanned while it is still in the processor's cache.
-_SCAN_BYTES = 2**19
+_SCAN_BYTES = 2**18
 _TASK_BYTES = 2**24
 
 
@@ -126,7 +126,8 @@ class Gathering:
             tasks = range(0, content.status.st_size, _TASK_BYTES)
             with closing(work_ahead(partial(self._scan, content, sieve), tasks)) as scans:
                 hits = (span for _, spans in scans for span in spans.result())
-                yield from events_around(chain(sample, hits), content.read, lines.first)
+                read = partial(_read, content.fileno())
+                yield from events_around(chain(sample, hits), read, lines.first)
             return
         for block in reader.blocks():
             assert isinstance(block, TextBlock)
@@ -191,6 +192,10 @@ def _numbered(events: pa.RecordBatch, first: int, undated_ns: int) -> pa.RecordB
 def _plain_lines(reader: Reader) -> LinesWithTraces | None:
     syntax = reader.syntax if isinstance(reader, TextReader) else None
     return syntax if isinstance(syntax, LinesWithTraces) else None
+
+
+def _read(descriptor: int, offset: int, count: int) -> bytes:
+    return os.pread(descriptor, count, offset)
 
 
 def _slice(data: Data, offset: int, count: int) -> Data:

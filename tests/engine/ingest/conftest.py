@@ -53,4 +53,3 @@ def home(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr("opsql.connectors.files.blocks.BLOCK_BYTES", 200)
-    monkeypatch.setattr("opsql.connectors.files.blocks._FIRST_READ_BYTES", 200)

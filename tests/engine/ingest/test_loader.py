@@ -211,7 +211,7 @@ def test_a_pipe_is_stored_as_it_comes(home):
 def test_kill_9_at_any_moment(home):
     home.write("a.log", "\n".join(lines := numbered(30_000)))
     script = home.write("routing.dsl", ROUTING)
-    small = "import opsql.connectors.files.blocks as b; b.BLOCK_BYTES = b._FIRST_READ_BYTES = 1000"
+    small = "import opsql.connectors.files.blocks as b; b.BLOCK_BYTES = 1000"
     main = "from opsql.interfaces.cli.main import main; raise SystemExit(main())"
     command = [sys.executable, "-c", f"{small}; {main}", "--home", home.logs.parent, "ingest"]
     command += [home.logs / "a.log", "--table", "t", "--script", script]
