@@ -6,7 +6,7 @@ from typing import Any
 
 import duckdb
 import pyarrow as pa
-from duckdb._sources import ArrowStreamSource
+from duckdb._sources.arrow import ArrowStreamSource
 
 from opsql.engine.execution.control import Batches, Control
 from opsql.engine.execution.sources import Source

@@ -20,7 +20,7 @@ from opsql.types import LARGEST_EXACT_DOUBLE
 Operator = Literal["<", "<=", ">", ">="]
 
 DAY_NS = 86_400 * 10**9
-_UNIT_WIDTHS_NS = {
+UNIT_WIDTHS_NS = {
     "millisecond": 10**6,
     "second": 10**9,
     "minute": 60 * 10**9,
@@ -72,10 +72,10 @@ def fixed_bucket(expression: p.Expression) -> tuple[p.Expression, int, int] | No
         case p.Call("time_bucket", (p.Constant(int(width_ms)), moment, p.Constant(int(origin)))):
             steps = (width_ms * 10**6, origin)
         case p.Call("date_trunc", (p.Constant(str(unit)), moment)) if (
-            moment.type.zone == "UTC" and unit.lower() in _UNIT_WIDTHS_NS
+            moment.type.zone == "UTC" and unit.lower() in UNIT_WIDTHS_NS
         ):
             unit = unit.lower()
-            steps = (_UNIT_WIDTHS_NS[unit], _FIRST_MONDAY_NS if unit == "week" else 0)
+            steps = (UNIT_WIDTHS_NS[unit], _FIRST_MONDAY_NS if unit == "week" else 0)
         case p.Call("cast", (moment,), Type("date")) | p.Call("date", (moment,)) if (
             moment.type.zone == "UTC"
         ):
@@ -103,7 +103,7 @@ def holds_exactly(data_type: pa.DataType, value: Any) -> bool:
         return type(value) is int and 0 <= value - lowest < 1 << data_type.bit_width
     if pa.types.is_decimal(data_type) and type(value) is Decimal:
         digits = Fraction(value) * 10**data_type.scale
-        return digits.denominator == 1 and abs(digits) < 10**data_type.precision
+        return bool(digits.denominator == 1 and abs(digits) < 10**data_type.precision)
     if type(value) is not float or not math.isfinite(value):
         return False
     if pa.types.is_float32(data_type):
@@ -155,7 +155,7 @@ def compare_buckets(
 ) -> Predicate | None:
     """A test of a time's bucket as a range of the time itself, which indexes can serve."""
     ranges: list[Predicate] = []
-    for value in map(_epoch_ns, values):
+    for value in map(epoch_ns, values):
         floor = value - (value - origin_ns) % width_ns
         start = floor if floor == value else floor + width_ns
         ends: dict[str, list[tuple[Operator, int]]] = {
@@ -172,7 +172,7 @@ def compare_buckets(
     return joined(Or, ranges)
 
 
-def _epoch_ns(value: date | int) -> int:
+def epoch_ns(value: date | int) -> int:
     return value if isinstance(value, int) else (value - EPOCH.date()).days * DAY_NS
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from opsql.connectors.predicates import And, Exists, In, Like, Match, Not, Or, Predicate, Regex
 from opsql.engine.planner import comparisons
+from opsql.engine.planner.calendars import read_by_unit, wide_range
 from opsql.engine.planner.comparisons import Operator, joined
 from opsql.schema import Field
 from opsql.tokens import Phrase
@@ -16,6 +17,7 @@ Fields = Mapping[p.Expression, Field]
 
 _OPPOSITES: dict[str, Operator] = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _ORDERINGS: dict[str, Operator] = {sign: sign for sign in _OPPOSITES.values()}
+_NULL_FOR_NULL = frozenset({*_OPPOSITES, "=", "<>", "in", "like", "regexp_like"})
 
 
 class Selection(NamedTuple):
@@ -27,6 +29,12 @@ class Selection(NamedTuple):
 def selection(condition: p.Expression, fields: Fields, truth: bool = True) -> Selection | None:
     """The rows on which a condition has the given truth. Those where it is null have neither."""
     match condition:
+        case p.Constant(value):
+            return Selection(And(()) if value is truth else Or(()))
+        case p.Call("is_null", (p.Constant(value),)):
+            return Selection(And(()) if (value is None) is truth else Or(()))
+        case p.Call(name, (p.Constant(None), *_)) if name in _NULL_FOR_NULL:
+            return Selection(Or(()))
         case p.Call("not", (operand,)):
             return selection(operand, fields, not truth)
         case p.Call("and" | "or" as name, operands):
@@ -53,6 +61,8 @@ def selection(condition: p.Expression, fields: Fields, truth: bool = True) -> Se
             predicate = In(fields[condition].name, (truth,)) if condition in fields else None
         case p.Call(name, (subject, *constants)) if constants and not subject.type.members:
             predicate = _test(name, subject, constants, fields, truth)
+            if predicate is None and truth:
+                return _near_dates(name, subject, constants, fields)
         case _:
             return None
     return Selection(predicate) if predicate else None
@@ -100,6 +110,19 @@ def _test(
     else:
         found = _leaf(name, field, values)
     return found if truth or found is None else And((Exists(field.name), Not(found)))
+
+
+def _near_dates(
+    name: str, subject: p.Expression, constants: list[p.Expression], fields: Fields
+) -> Selection | None:
+    """A test of a time's day or month, in any zone, still narrows the time itself."""
+    values = [c.value for c in constants if isinstance(c, p.Constant) and c.value is not None]
+    sign, read = "=" if name == "in" else name, read_by_unit(subject)
+    is_plain = len(values) == len(constants) and (sign == "=" or sign in _ORDERINGS)
+    if not (is_plain and read and subject.type.is_moment and read[0] in fields):
+        return None
+    found = wide_range(fields[read[0]], read[1], sign, values)
+    return Selection(found, exact=False) if found else None
 
 
 def _leaf(name: str, field: Field, values: list[object]) -> Predicate | None:

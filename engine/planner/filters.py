@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from opsql.engine.planner.comparisons import without_widening
+from opsql.engine.planner.unions import in_branch
 from opsql.translators.sql import call
 from opsql.translators.sql import plan as p
 from opsql.translators.sql.types import BOOLEAN
@@ -57,7 +58,8 @@ def push_filters(plan: p.Plan) -> p.Plan:
 def _sink(plan: p.Plan, condition: p.Expression) -> p.Plan | None:
     """The plan with the condition applied at a table, or None if it cannot get that far."""
     used = columns_in([condition])
-    if not used or not used.issubset(columns_of(plan)):
+    is_linear = isinstance(plan, p.Scan | p.Filter | p.Compute)
+    if not (used or is_linear) or not used.issubset(columns_of(plan)):
         return None
     match plan:
         case p.Scan():
@@ -108,7 +110,7 @@ def _sink_into_join(join: p.Join, condition: p.Expression, sides: tuple[str, ...
 def _sink_into_union(union: p.SetOperation, condition: p.Expression) -> p.Plan | None:
     branches = []
     for source, values in union.branches:
-        own = substitute(condition, dict(zip(union.columns, values, strict=True)))
+        own = substitute(condition, in_branch(union, (source, values)))
         if not is_repeatable(own):
             return None
         branches.append((_sink(source, own) or p.Filter(source, own), values))

@@ -5,13 +5,14 @@ and FILTER, and for the joins and filters that lie between, the source groups by
 underneath. Each of its groups then stands for that many equal rows, and they are merged here.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
 
 from opsql.connectors.contract import Aggregate, Grouping, TimeBucket
-from opsql.engine.planner.comparisons import DAY_NS, fits_unit, fixed_bucket, without_widening
+from opsql.engine.planner.calendars import read_by_unit, steady_width_ns
+from opsql.engine.planner.comparisons import fits_unit, fixed_bucket, without_widening
 from opsql.engine.planner.conditions import Fields
 from opsql.engine.planner.percentiles import Windows, share_above, weighted_percentile
 from opsql.translators.sql import aggregate, call, cast
@@ -28,16 +29,15 @@ from opsql.translators.sql.walk import (
 
 Function = Literal["count", "sum", "min", "max"]
 
-_PARTS: dict[str, tuple[Function, ...]] = {
+PARTS: dict[str, tuple[Function, ...]] = {
     "count": ("count",),
     "sum": ("sum",),
     "min": ("min",),
     "max": ("max",),
     "avg": ("sum", "count"),
 }
-_BLIND_TO_REPEATS = frozenset({"min", "max", "approx_distinct", "bool_and", "bool_or"})
-_WHOLE = decimal(38, 0)
-_WHOLE_DAYS = frozenset({"month", "quarter", "year"})
+BLIND_TO_REPEATS = frozenset({"min", "max", "approx_distinct", "bool_and", "bool_or"})
+WHOLE = decimal(38, 0)
 
 
 class SplitGrouping(NamedTuple):
@@ -47,10 +47,10 @@ class SplitGrouping(NamedTuple):
     finish: Callable[[p.Plan], p.Plan]
 
 
-class _Partial(NamedTuple):
+class Partial(NamedTuple):
     """An aggregate that is put together from the source's."""
 
-    parts: dict[Function, p.Expression]
+    parts: Mapping[Function, p.Expression]
     filter: p.Expression | None
 
 
@@ -59,13 +59,18 @@ class _NotSplittableError(Exception):
 
 
 def split_grouping(
-    plan: p.Aggregate, between: Sequence[p.Plan], table: p.Plan, fields: Fields
+    plan: p.Aggregate,
+    between: Sequence[p.Plan],
+    table: p.Plan,
+    fields: Fields,
+    recent: Collection[str],
 ) -> SplitGrouping | None:
     """`between` are the joins, filters and formulas from the input of `plan` down to `table`."""
     if not all(is_repeatable(e) for step in (plan, *between) for e in expressions_of(step)):
         return None
     steps = list(zip(between, (*between[1:], table), strict=False))
-    source = _SourceGrouping(fields, any(_pads(step, below) for step, below in steps), {}, {}, [])
+    is_padded = any(_pads(step, below) for step, below in steps)
+    source = _SourceGrouping(fields, recent, is_padded, {}, {}, [])
     try:
         keys = tuple((column, source.key(key)) for column, key in plan.keys)
         partition = None if plan.sets else [key for _, key in keys]
@@ -77,7 +82,7 @@ def split_grouping(
         plan.sets is None
         and not between
         and {key for _, key in keys} == set(source.keys.values())
-        and all(isinstance(of, _Partial) and of.filter is None for _, of in functions)
+        and all(isinstance(of, Partial) and of.filter is None for _, of in functions)
     )
     # Without keys a source gives a row even for no input, which only the final answer may have.
     if not source.keys and not (is_final and source.aggregates):
@@ -87,16 +92,10 @@ def split_grouping(
         for step, below in reversed(restated):
             rows = map_sources(step, partial(_swap, below, rows))
         rows = p.Window(rows, tuple(source.windows)) if source.windows else rows
-        merges: list[tuple[p.Column, p.Aggregation]] = []
-        items = list(keys) if is_final else []
-        for column, of in functions:
-            if isinstance(of, _Partial):
-                parts = of.parts if is_final else _merge(of, merges)
-                items.append((column, cast(_put_together(parts, is_final), column.type)))
-            else:
-                merges.append((column, of))
-        merged = rows if is_final else p.Aggregate(rows, keys, tuple(merges), plan.sets)
-        return p.Compute(merged, tuple(items)) if items else merged
+        if not is_final:
+            return merge_partials(rows, keys, functions, plan.sets)
+        whole = ((c, _put_together(of.parts, c)) for c, of in functions if isinstance(of, Partial))
+        return p.Compute(rows, (*keys, *whole))
 
     grouping = Grouping(tuple(source.keys), tuple(source.aggregates))
     return SplitGrouping(grouping, (*source.keys.values(), *source.aggregates.values()), finish)
@@ -113,23 +112,33 @@ def _pads(step: p.Plan, side: p.Plan) -> bool:
     return step.kind in ("full", "right" if side is step.left else "left")
 
 
-def _merge(
-    of: _Partial, merges: list[tuple[p.Column, p.Aggregation]]
-) -> dict[Function, p.Expression]:
-    merged: dict[Function, p.Expression] = {}
-    for function, part in of.parts.items():
-        merge = aggregate("sum" if function == "count" else function, part)
-        merged[function] = column = p.Column(function, merge.call.type)
-        merges.append((column, replace(merge, filter=of.filter)))
-    return merged
+def merge_partials(
+    rows: p.Plan,
+    keys: tuple[tuple[p.Column, p.Expression], ...],
+    functions: Sequence[tuple[p.Column, Partial | p.Aggregation]],
+    sets: tuple[tuple[int, ...], ...] | None,
+) -> p.Plan:
+    merges, items = [], []
+    for column, of in functions:
+        if not isinstance(of, Partial):
+            merges.append((column, of))
+            continue
+        merged: dict[Function, p.Expression] = {}
+        for function, part in of.parts.items():
+            merge = aggregate("sum" if function == "count" else function, part)
+            merged[function] = total = p.Column(function, merge.call.type)
+            merges.append((total, replace(merge, filter=of.filter)))
+            if function == "count":
+                merged[function] = call("coalesce", total, p.Constant(0, BIGINT))
+        items.append((column, _put_together(merged, column)))
+    grouped = p.Aggregate(rows, keys, tuple(merges), sets)
+    return p.Compute(grouped, tuple(items)) if items else grouped
 
 
-def _put_together(parts: dict[Function, p.Expression], is_final: bool) -> p.Expression:
-    if len(parts) == 2:
-        return call("/", cast(parts["sum"], DOUBLE), cast(parts["count"], DOUBLE))
-    if "count" in parts and not is_final:
-        return call("coalesce", parts["count"], p.Constant(0, BIGINT))
-    return next(iter(parts.values()))
+def _put_together(parts: Mapping[Function, p.Expression], result: p.Column) -> p.Expression:
+    if len(parts) == 1:
+        return cast(next(iter(parts.values())), result.type)
+    return cast(call("/", cast(parts["sum"], DOUBLE), cast(parts["count"], DOUBLE)), result.type)
 
 
 @dataclass
@@ -137,6 +146,7 @@ class _SourceGrouping:
     """Collects what the source must compute, each with the column that will carry it."""
 
     fields: Fields
+    recent: Collection[str]
     is_padded: bool
     keys: dict[str | TimeBucket, p.Column]
     aggregates: dict[Aggregate, p.Column]
@@ -162,35 +172,32 @@ class _SourceGrouping:
             if field.is_text or is_fine_grained:
                 raise _NotSplittableError
             return self._key_column(field.name, part.type)
-        bucket = fixed_bucket(part)
-        match part:
-            case p.Call("date_trunc", (p.Constant(str(unit)), time)) if (
-                unit.lower() in _WHOLE_DAYS and time.type.zone == "UTC"
-            ):
-                rounded, bucket = False, (without_widening(time), DAY_NS, 0)
-            case _:
-                rounded = part.type.is_timestamp
-        if bucket is None or bucket[0] not in self.fields:
+        if (bucket := fixed_bucket(part)) and bucket[0] in self.fields:
+            time, width_ns, origin_ns = bucket
+        elif (read := read_by_unit(part)) and read[0] in self.fields:
+            time, is_recent = read[0], self.fields[read[0]].name in self.recent
+            width_ns = steady_width_ns(read[1], time.type.zone, is_recent=is_recent) or 0
+            origin_ns = 0
+        else:
             return None
-        time, width_ns, origin_ns = bucket
         steps = TimeBucket(self.fields[time].name, width_ns, origin_ns)
-        if not fits_unit(self.fields[time], steps):
+        if not width_ns or not fits_unit(self.fields[time], steps):
             raise _NotSplittableError
         key = self._key_column(steps, time.type)
-        if rounded:
+        if bucket and part.type.is_timestamp:
             return cast(key, part.type)
         return transform(part, lambda inner: key if inner is time else None)
 
     def function(
         self, of: p.Aggregation, partition: list[p.Expression] | None
-    ) -> _Partial | p.Aggregation:
+    ) -> Partial | p.Aggregation:
         """`partition` are the query's keys, unless it has several sets of them."""
         if of.call.name == "count_if" and not of.distinct and of.filter is None:
             of = replace(aggregate("count"), filter=of.call.arguments[0])
         condition = of.filter and self.over_keys(of.filter)
         if not of.distinct and (parts := self._parts(of.call)):
-            return _Partial(parts, condition)
-        if (of.distinct or of.call.name in _BLIND_TO_REPEATS) and not of.order and operands_of(of):
+            return Partial(parts, condition)
+        if (of.distinct or of.call.name in BLIND_TO_REPEATS) and not of.order and operands_of(of):
             arguments = tuple(map(self.over_keys, of.call.arguments))
             return replace(of, call=replace(of.call, arguments=arguments), filter=condition)
         if of.distinct:
@@ -208,21 +215,21 @@ class _SourceGrouping:
                 return greatest
         return self._weighted(of.call, condition)
 
-    def _weighted(self, function: p.Call, condition: p.Expression | None) -> _Partial:
+    def _weighted(self, function: p.Call, condition: p.Expression | None) -> Partial:
         """An aggregate of a value that is the same throughout each of the source's groups."""
         if function.name not in ("count", "sum", "avg") or len(function.arguments) != 1:
             raise _NotSplittableError
         value, rows = self.over_keys(function.arguments[0]), self._rows()
         parts: dict[Function, p.Expression] = {}
         if function.name != "count":
-            is_whole = value.type.is_integer or (value.type == _WHOLE and function.name == "sum")
+            is_whole = value.type.is_integer or (value.type == WHOLE and function.name == "sum")
             if not (is_whole or value.type.is_floating):
                 raise _NotSplittableError
-            wide = _WHOLE if is_whole else DOUBLE
+            wide = WHOLE if is_whole else DOUBLE
             parts["sum"] = call("*", cast(value, wide), cast(rows, wide))
         if function.name != "sum":
             parts["count"] = rows
-        return _Partial(parts, _has_value(value, condition))
+        return Partial(parts, _has_value(value, condition))
 
     def _rows(self) -> p.Expression:
         count = self._aggregate_column(Aggregate("count"), BIGINT)
@@ -232,14 +239,13 @@ class _SourceGrouping:
         match function.name, [without_widening(value) for value in function.arguments]:
             case "count", [] | [p.Constant(int() | str())]:
                 return {"count": self._rows()}
-            case name, [column] if name in _PARTS and column in self.fields:
-                types = [_part_type(part, column.type) for part in _PARTS[name]]
-                # A source sums decimals as doubles, which would round them.
-                if None not in types and function.type.name != "decimal":
+            case name, [column] if name in PARTS and column in self.fields:
+                types = [_part_type(part, column.type) for part in PARTS[name]]
+                if None not in types and (name != "avg" or function.type.name != "decimal"):
                     field = self.fields[column].name
                     return {
                         part: self._aggregate_column(Aggregate(part, field), of)
-                        for part, of in zip(_PARTS[name], filter(None, types), strict=True)
+                        for part, of in zip(PARTS[name], filter(None, types), strict=True)
                     }
         return None
 
@@ -257,4 +263,4 @@ def _part_type(function: Function, argument: Type) -> Type | None:
         return None
     if function != "sum":
         return BIGINT if function == "count" else argument
-    return _WHOLE if argument.is_integer else DOUBLE if argument.is_floating else None
+    return WHOLE if argument.is_integer else DOUBLE if argument.is_floating else None

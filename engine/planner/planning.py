@@ -12,6 +12,7 @@ from opsql.engine.planner.key_flows import KeyFlow, find_key_flows
 from opsql.engine.planner.requests import Request, RequestMaker
 from opsql.engine.planner.shortcut import Shortcut, find_shortcut
 from opsql.engine.planner.subqueries import SubqueryMaker, columns_used, steps_of
+from opsql.engine.planner.unions import push_into_unions
 from opsql.schema import TableName
 from opsql.translators.sql import plan as p
 from opsql.translators.sql import prune, to_duckdb
@@ -41,7 +42,8 @@ class Plan:
     """By the name of the stream that each one feeds."""
     local: LocalPlan
     keeps_constants: bool
-    """No condition was restated for a branch of a union, where its column may be a formula."""
+    """Other values in its filters would change nothing else. In a branch of a union they might,
+    since a column there may be a formula."""
     subqueries: Mapping[TableName, Table]
     """The tables that were made for this plan, each from a piece of it."""
 
@@ -54,9 +56,10 @@ def plan_query(
     pushdown: bool,
 ) -> Plan:
     """`combining` are the tables whose sources can run whole subqueries."""
-    keeps_constants = not any(type(step) is p.SetOperation for step in steps_of(query.plan))
+    has_union = any(type(step) is p.SetOperation for step in steps_of(query.plan))
     if pushdown:
-        query = prune(replace(query, plan=push_filters(query.plan)))
+        plan = push_filters(query.plan)
+        query = prune(replace(query, plan=push_into_unions(plan) if has_union else plan))
     maker = RequestMaker(tables, pushdown=pushdown)
     query = replace(query, plan=maker.rewrite(query.plan))
     query, requests = _choose_columns(query, maker.requests)
@@ -66,6 +69,7 @@ def plan_query(
         query, subqueries = replace(query, plan=combiner.rewrite(query.plan)), combiner.made
     shortcut = find_shortcut(query, requests) if pushdown else None
     key_flows = find_key_flows(query.plan, requests) if pushdown and len(requests) > 1 else ()
+    keeps_constants = not (has_union or maker.relies_on_bounds)
     return Plan(requests, LocalPlan(query, shortcut, key_flows), keeps_constants, subqueries)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from opsql.connectors.contract import Scan, SortKey, Support, Table
+from opsql.engine.planner.calendars import recent_fields
 from opsql.engine.planner.comparisons import without_widening
 from opsql.engine.planner.conditions import Fields, selection
 from opsql.engine.planner.filters import filtered
@@ -62,6 +63,8 @@ class RequestMaker:
     def __init__(self, tables: Mapping[TableName, Table], *, pushdown: bool) -> None:
         self.requests: dict[str, Request] = {}
         """By stream name. Until its columns are chosen, a plain scan asks for none."""
+        self.relies_on_bounds = False
+        """Whether a grouping might be wrong with an earlier start of its time range."""
         self._tables = tables
         self._pushdown = pushdown
 
@@ -150,10 +153,13 @@ class RequestMaker:
         """The plan over the source's own groups, or else the reason why it cannot be."""
         if Support.SUPERSET in table.request.ratings:
             return "a filter is checked again first"
-        if not (split := split_grouping(plan, between, below, table.fields)):
+        recent = recent_fields(table.request.scan.filters)
+        if not (split := split_grouping(plan, between, below, table.fields, recent)):
             return "a filter runs here first" if table.local else "it needs the rows themselves"
         if not self._accepts(table, scan := replace(table.request.scan, grouping=split.grouping)):
             return "the source cannot compute it exactly"
+        zones = {column.type.zone for column in split.columns[: len(split.grouping.keys)]}
+        self.relies_on_bounds |= bool(recent and zones - {"", "UTC"})
         return split.finish(self._stream(replace(table.request, scan=scan), split.columns))
 
     def _group_before_joins(self, plan: p.Aggregate) -> p.Plan | None:

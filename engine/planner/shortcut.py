@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from opsql.engine.planner.comparisons import without_widening
 from opsql.engine.planner.requests import Request
 from opsql.errors import DataError
 from opsql.translators.sql import plan as p
@@ -81,6 +83,13 @@ def _formula(expression: p.Expression, known: Mapping[p.Expression, Formula]) ->
     match expression:
         case p.Column():
             return known.get(expression)
+        case p.Call("cast", (operand,)) if operand.type.is_timestamp:
+            # Every result is cast to its column's type at the end.
+            return known.get(without_widening(expression))
+        case p.Call("object", values, of):
+            members = [member for value in values if (member := _formula(value, known))]
+            if len(members) == len(values):
+                return lambda columns: _object([member(columns) for member in members], of)
         case p.Call("cast", (operand,), target) if (
             operand.type.name,
             target.name,
@@ -92,6 +101,11 @@ def _formula(expression: p.Expression, known: Mapping[p.Expression, Formula]) ->
             if dividend and divisor:
                 return lambda columns: _divide(dividend(columns), divisor(columns))
     return None
+
+
+def _object(members: list[pa.Array], of: Type) -> pa.Array:
+    is_absent = reduce(pc.and_, (member.is_null() for member in members))
+    return pa.StructArray.from_arrays(members, of.labels, mask=is_absent)
 
 
 def _divide(dividend: pa.Array, divisor: pa.Array) -> pa.Array:

@@ -140,6 +140,39 @@ def test_percentile_from_counts_equals_that_of_the_rows(conn, source, fraction):
     assert pushed == conn.execute(sql).fetchall()
 
 
+@pytest.mark.parametrize("pipes", ["stats count(), avg(bytes) by host", "sort -ts | head 5"])
+def test_tables_searched_together_each_do_their_part(conn, source, pipes):
+    conn.append("other", [{"ts": "2024-03-09T00:00:00Z", "message": "disk", "bytes": 1}])
+    search = f"source=mem.logs,other disk | {pipes}"
+    pushed = conn.execute(search).fetchall()
+    assert source.rows_given < 10
+    conn.execute("SET SESSION pushdown = false")
+    assert pushed == conn.execute(search).fetchall()
+
+
+@pytest.mark.parametrize("zone", ["Asia/Kathmandu", "Australia/Lord_Howe", "Pacific/Pago_Pago"])
+@pytest.mark.parametrize("key", ["date_trunc('day', ts)", "date_trunc('hour', ts)", "hour(ts)"])
+def test_days_and_hours_of_a_zone_are_pushed(connect, source, zone, key):
+    # Around the night on which Lord Howe's clocks go back half an hour.
+    start_s = int(datetime(2024, 4, 3, tzinfo=UTC).timestamp())
+    times = pa.arange(start_s, start_s + 9 * 86_400, 70).cast(pa.timestamp("s", "UTC"))
+    source.tables["t"] = pa.table({"ts": times})
+    conn = connect(source=source, zone=zone)
+    days = "date(ts) IN (DATE '2024-04-06', DATE '2024-04-07')"
+    sql = f"SELECT {key}, count(*) FROM mem.t WHERE {days} GROUP BY 1 ORDER BY 1"
+    pushed = conn.execute(sql).fetch_arrow_table()
+    assert source.rows_given <= 6 * 96
+    conn.execute("SET SESSION pushdown = false")
+    assert pushed == conn.execute(sql).fetch_arrow_table()
+
+
+def test_objects_are_rebuilt_without_duckdb(conn):
+    conn.append("t", [{"o": {"a": 1, "p": {"b": "x"}}}, {"o": {"a": 2}}, {"n": 1}])
+    assert "without DuckDB" in conn.engine.explain("source=t | fields o | head 5")
+    objects = [o for (o,) in conn.execute("source=t | fields o | head 5")]
+    assert objects == [{"a": 1, "p": {"b": "x"}}, {"a": 2, "p": None}, None]
+
+
 def test_tables_are_grouped_before_they_are_joined(conn, source, reference):
     conn.append("hosts", source.tables["hosts"])
     sql = "SELECT rack, count(*), avg(bytes) FROM hosts JOIN {}logs ON host = name GROUP BY rack"

@@ -53,9 +53,8 @@ class Reference:
     def __init__(self, **tables):
         self._database = duckdb.connect()
         self._database.execute("SET TimeZone = 'UTC'")
-        self._database.execute(
-            "CREATE MACRO match_text(word, text) AS coalesce(word IN string_split(text, ' '), false)"
-        )
+        holds = "coalesce(word IN string_split(text, ' '), false)"
+        self._database.execute(f"CREATE MACRO match_text(word, text) AS {holds}")
         for name, rows in tables.items():
             self._database.from_arrow(rows).create(name)
 
@@ -121,6 +120,7 @@ class _Query:
             f"ts {sign} TIMESTAMP '{self._time()} UTC'",
             f"date_trunc('{self._pick('hour', 'day')}', ts) {sign} TIMESTAMP '{self._time()} UTC'",
             f"CAST(ts AS date) {sign} DATE '{self._time()[:10]}'",
+            f"date_trunc('month', ts) {sign} TIMESTAMP '2024-0{value('234')}-01 00:00:00 UTC'",
             f"match_text('{value(WORDS)}', message)",
             f"lower(host) = '{value(['web-1', 'cache'])}'",
             f"bytes {sign} status",
@@ -141,9 +141,9 @@ class _Query:
         directions = ("", " DESC", " NULLS FIRST", " DESC NULLS FIRST")
         return ", ".join(f"{key}{self._pick(*directions)}" for key in keys)
 
-    def _rows(self):
+    def _rows(self, source="{logs}"):
         columns = self._some(["ts", "host", "status", "bytes", "latency", "bytes + 1"], 1, 3)
-        sql = f"SELECT id, {', '.join(columns)} FROM {{logs}}{self._where()}"
+        sql = f"SELECT id, {', '.join(columns)} FROM {source}{self._where()}"
         if self._pick(True, False):
             return sql, False
         order = self._order([*self._some(["ts", "host", "status", "latency"], 0, 2), "id"])
@@ -154,7 +154,7 @@ class _Query:
 
     def _groups(self, source="{logs}", more_keys=(), more_measures=()):
         keys = ["host", "level", "status", "date_trunc('hour', ts)", "CAST(ts AS date)"]
-        keys = self._some([*keys, "lower(host)", "status >= 500", *more_keys], 0, 2)
+        keys = self._some([*keys, "lower(host)", "status >= 500", "hour(ts)", *more_keys], 0, 2)
         measures = [
             *("count(*)", "count(*)", "count(status)", "count(DISTINCT host)", "sum(bytes)"),
             *("avg(bytes)", "sum(latency)", "max(latency)", "min(host)", "max(ts)", "max(7)"),
@@ -183,6 +183,17 @@ class _Query:
     def _join_groups(self):
         measures = ("sum(cores)", "avg(cores)", "count(rack)", "max(rack)", "count(*)")
         return self._groups(self._joined(), ("rack", "rack", "name"), measures)
+
+    def _union(self):
+        """The second branch lacks some fields, as tables that are searched together often do."""
+        fields = ["host", "level", "status", "bytes", "latency"]
+        lacking = self._some(fields, 0, 2)
+        rest = ", ".join(f"NULL AS {name}" if name in lacking else name for name in fields)
+        both = (
+            f"(SELECT id, ts, message, {', '.join(fields)} FROM {{logs}}{self._where()} UNION ALL"
+            f" SELECT id + 1000, ts, message, {rest} FROM {{logs}}{self._where()}) u"
+        )
+        return self._pick(self._groups, self._groups, self._rows)(both)
 
     def _subquery(self):
         inner = (
@@ -241,7 +252,8 @@ class _Query:
     def any(self):
         """The text for opsql, the SQL for DuckDB, and whether the rows' order is defined."""
         kinds = (self._rows, self._groups, self._groups, self._join_rows, self._join_groups)
-        kind = self._pick(*kinds, self._join_groups, self._subquery, self._window, None, None)
+        kinds += (self._join_groups, self._union, self._union, self._subquery, self._window)
+        kind = self._pick(*kinds, None, None)
         if kind is None:
             return self._search()
         sql, ordered = kind()
