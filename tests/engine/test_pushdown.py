@@ -140,7 +140,7 @@ def test_percentile_from_counts_equals_that_of_the_rows(conn, source, fraction):
     assert pushed == conn.execute(sql).fetchall()
 
 
-@pytest.mark.parametrize("pipes", ["stats count(), avg(bytes) by host", "sort -ts | head 5"])
+@pytest.mark.parametrize("pipes", ["stats count(), avg(bytes) by host", "sort -id | head 5"])
 def test_tables_searched_together_each_do_their_part(conn, source, pipes):
     conn.append("other", [{"ts": "2024-03-09T00:00:00Z", "message": "disk", "bytes": 1}])
     search = f"source=mem.logs,other disk | {pipes}"
