@@ -85,6 +85,9 @@ def read_cases(path):
     return cases
 
 
+CASES = [case for path in sorted(FOLDER.glob("*.txt")) for case in read_cases(path)]
+
+
 def agree(ours, theirs):
     if isinstance(theirs, float) and isinstance(ours, int | float):
         return math.isclose(ours, theirs, rel_tol=1e-12)

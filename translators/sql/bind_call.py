@@ -104,6 +104,7 @@ def _aggregation(
             order, nodes[index] = orderings(place, node), node.this
     distinct = bool(nodes) and isinstance(nodes[0], exp.Distinct)
     if distinct:
+        distinct = name != "approx_distinct"
         nodes[:1] = nodes[0].expressions
     if name == "count" and len(nodes) == 1 and isinstance(nodes[0], exp.Star) and not distinct:
         nodes = []
@@ -140,11 +141,13 @@ def _over(place: "Place", function: p.Aggregation, node: exp.Expr) -> p.Over:
     if not (spec := parts.get("spec")):
         return p.Over(function, partition, order)
     allow_only(spec, "kind", "start", "start_side", "end", "end_side")
-    start, end = (_frame_edge(place, spec, edge) for edge in ("start", "end"))
+    start, end = (_frame_edge(place, spec, edge, order) for edge in ("start", "end"))
     return p.Over(function, partition, order, f"{spec.text('kind')} BETWEEN {start} AND {end}")
 
 
-def _frame_edge(place: "Place", spec: exp.WindowSpec, edge: str) -> str:
+def _frame_edge(
+    place: "Place", spec: exp.WindowSpec, edge: str, order: tuple[p.Ordering, ...]
+) -> str:
     distance, side = spec.args.get(edge) or "CURRENT ROW", spec.args.get(f"{edge}_side") or ""
     if isinstance(distance, str):
         return f"{distance} {side}"
@@ -152,10 +155,12 @@ def _frame_edge(place: "Place", spec: exp.WindowSpec, edge: str) -> str:
     if not isinstance(offset, p.Constant):
         raise NotSupportedError("the offset of a window frame must be a constant")
     intervals = {t.DAY_INTERVAL: "to_milliseconds", t.MONTH_INTERVAL: "to_months"}
-    is_range = spec.text("kind").upper() == "RANGE"
-    fits = (
-        (offset.type.is_number or offset.type in intervals) if is_range else offset.type.is_integer
-    )
+    fits = offset.type.is_integer
+    if spec.text("kind").upper() == "RANGE":
+        key = order[0].key.type if len(order) == 1 else t.UNKNOWN
+        if not (key.is_number or key.is_moment):
+            raise ProgrammingError("RANGE with an offset needs ORDER BY one number or time")
+        fits = offset.type.is_number if key.is_number else offset.type in intervals
     if not fits or offset.value is None or offset.value < 0:
-        raise ProgrammingError("the offset of a window frame must be a count of 0 or more")
+        raise ProgrammingError("the offset of a window frame must be 0 or more, and suit its order")
     return f"{intervals.get(offset.type, '')}({literal(offset)}) {side}"

@@ -90,7 +90,13 @@ def name_parts(node: exp.Expr) -> list[str] | None:
 
 def _name(place: Place, node: exp.Expr) -> p.Expression:
     if parts := name_parts(node):
-        value = place.scope.resolve(parts)
+        try:
+            value = place.scope.resolve(parts)
+        except ProgrammingError as error:
+            is_quoted = isinstance(node.this, exp.Identifier) and node.this.quoted
+            if is_quoted and str(error).endswith("'"):
+                raise ProgrammingError(f"{error}; a string takes single quotes") from None
+            raise
         if place.collected:
             place.collected.mentions.setdefault(value, node)
         return value
@@ -195,7 +201,7 @@ def _cast(place: Place, node: exp.Cast) -> p.Expression:
         return literals.typed_literal(node.this.name, t.Type(node.to.this.name.lower()))
     value, to = place.bind(node.this), literals.sql_type(node.to, build.zone)
     if to == t.VARCHAR and node.to.expressions:
-        limited = limited_text(value, int(node.to.expressions[0].name), build.zone)
+        limited = limited_text(value, literals.sizes_of(node.to)[0], build.zone)
         return build.call("try", limited) if isinstance(node, exp.TryCast) else limited
     if to.zone:
         # The value keeps a zone that it has, or that its text names.

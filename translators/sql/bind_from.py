@@ -107,6 +107,11 @@ def _item(binder: Binder, node: exp.Expr, around: Surroundings, before: list[Rel
             bound = binder.query(node.this, lateral)
         case exp.Unnest():
             return _unnest(Place(binder, Scope(before, around.scope), around.ctes, "UNNEST"), node)
+        case exp.Table(this=exp.Func() as function):
+            name = (
+                function.name if isinstance(function, exp.Anonymous) else type(function).sql_name()
+            )
+            binder.fail(f"FROM takes tables and queries, not the function {name.lower()}", node)
         case _:
             refuse(node)
     return bound.plan, [_aliased(binder, bound.outputs, node, ())]

@@ -25,8 +25,9 @@ def by_position(place: Place, node: exp.Expr, values: list[p.Expression]) -> p.E
 
 class Grouping:
     def __init__(
-        self, place: Place, node: exp.Group | None, selected: list[p.Expression], found: Collected
+        self, place: Place, select: exp.Select, selected: list[p.Expression], found: Collected
     ) -> None:
+        self._select, node = select, select.args.get("group")
         self._place, self._selected, self._found = place, selected, found
         if node:
             allow_only(node, "expressions", "all")
@@ -70,7 +71,7 @@ class Grouping:
         for aggregation in self._found.aggregates:
             call = aggregation.call
             if call.name == "grouping" and not set(call.arguments) <= set(self._keys):
-                self._place.binder.fail("GROUPING takes only keys of GROUP BY", exp.Null())
+                self._place.binder.fail("GROUPING takes only keys of GROUP BY", self._select)
         positions = {key: index for index, key in enumerate(self._keys)}
         sets = tuple(tuple(positions[key] for key in keys) for keys in self._sets_of_keys)
         return p.Aggregate(
@@ -87,7 +88,7 @@ class Grouping:
             if any(relation.owns(column) for relation in self._found.source.relations):
                 name = f"'{column.name}'" if column.name else "this"
                 reason = f"{name} must be in GROUP BY or inside an aggregate"
-                self._place.binder.fail(reason, self._found.mentions.get(column, exp.Null()))
+                self._place.binder.fail(reason, self._found.mentions.get(column, self._select))
         return rewritten
 
     def _key_for(self, part: p.Expression) -> p.Expression | None:

@@ -98,7 +98,7 @@ def _select(binder: Binder, node: exp.Select, around: Surroundings) -> Bound:
 
     grouping = None
     if node.args.get("group") or found.aggregates or having:
-        grouping = Grouping(replace(rows, clause="GROUP BY"), node.args.get("group"), values, found)
+        grouping = Grouping(replace(rows, clause="GROUP BY"), node, values, found)
         plan = grouping.plan(plan)
         values = list(map(grouping.rewrite, values))
         order = [replace(item, key=grouping.rewrite(item.key)) for item in order]

@@ -47,10 +47,6 @@ def membership(place: "Place", operand: exp.Expr, query: exp.Expr) -> p.Expressi
     sides = [[build.cast(side, common)] for side in (wanted, value)]
     if common.name == "row":
         sides = [[member(row, index) for index in range(len(common.members))] for [row] in sides]
-    if common.is_floating:
-        plan = p.Filter(
-            plan, build.call("is distinct from", value, p.Constant(float("nan"), common))
-        )
     return p.Subquery("in", *as_columns(plan, sides[1]), t.BOOLEAN, tuple(sides[0]))
 
 

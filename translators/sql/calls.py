@@ -57,7 +57,8 @@ class Builder:
         if name not in functions:
             if name in REFUSED:
                 raise NotSupportedError(f"the function {name} is not supported")
-            known = filter(str.isidentifier, (*SCALARS, *AGGREGATES, *WINDOW_FUNCTIONS))
+            everything = {**SCALARS, **AGGREGATES, **WINDOW_FUNCTIONS}
+            known = (other for other, forms in everything.items() if not _is_operator(forms))
             raise ProgrammingError(unknown_name("function", name, known))
         for function in functions[name]:
             if match := function.match(arguments):
@@ -65,12 +66,16 @@ class Builder:
                 converted = tuple(map(self.cast, given, types))
                 return _translate(function, Site(function.names[0], converted, result, self, given))
         found = ["function" if isinstance(a, OpenLambda) else str(a.type) for a in arguments]
-        if not any(function.doc for function in functions[name]):
+        if _is_operator(functions[name]):
             listed = " and ".join(dict.fromkeys(found) if found[2:] else found)
             raise ProgrammingError(f"cannot apply {name.upper()} to {listed}")
         forms = (form.signature.partition(" -> ")[0] for form in functions[name])
         accepted = " or ".join(form[form.index("(") :] for form in forms)
         raise ProgrammingError(f"{name} takes {accepted}, not ({', '.join(found)})")
+
+
+def _is_operator(forms: list[Function]) -> bool:
+    return not any(form.doc for form in forms)
 
 
 def _translate(function: Function, site: Site) -> Expression:

@@ -17,6 +17,7 @@ from opsql.translators.sql.types import Type
 
 MAX_EXPANDED_NODES = 200_000
 """Each mention of a CTE is a copy of it, so a short query can stand for a vast one."""
+_CLAUSE_NAMES = {"sample": "TABLESAMPLE", "match": "MATCH_RECOGNIZE", "laterals": "LATERAL VIEW"}
 
 
 @dataclass(frozen=True)
@@ -105,4 +106,5 @@ def allow_only(node: exp.Expr, *understood: str) -> None:
     """sqlglot reads the clauses of many dialects. None may be ignored in silence."""
     for key, value in node.args.items():
         if value and key not in understood:
-            raise NotSupportedError(f"{key.strip('_').upper()} is not supported in {node.key}")
+            clause = value if key == "method" else _CLAUSE_NAMES.get(key, key.strip("_"))
+            raise NotSupportedError(f"{clause.upper()} is not supported in this {node.key}")

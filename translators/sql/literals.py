@@ -46,7 +46,7 @@ def sql_type(node: exp.DataType, zone: str = "UTC") -> t.Type:
     name, parts = node.this.name, node.expressions
     if name in _SIMPLE_TYPES:
         return _SIMPLE_TYPES[name]
-    sizes = [int(part.name) for part in parts if part.name.isdigit()]
+    sizes = sizes_of(node) if name in ("DECIMAL", "TIME", "TIMESTAMP", "TIMESTAMPTZ") else []
     if name == "DECIMAL":
         precision, scale = (*sizes, 0)[:2] if sizes else (t.MAX_DECIMAL_DIGITS, 0)
         if not 0 < precision <= t.MAX_DECIMAL_DIGITS or scale > precision:
@@ -65,6 +65,13 @@ def sql_type(node: exp.DataType, zone: str = "UTC") -> t.Type:
         if (name, len(members)) in (("ARRAY", 1), ("MAP", 2)):
             return t.Type(name.lower(), members=members)
     raise NotSupportedError(f"the type {node.sql(dialect='trino').lower()} is not supported")
+
+
+def sizes_of(node: exp.DataType) -> list[int]:
+    """The numbers in a type's brackets."""
+    if not all(re.fullmatch("[0-9]{1,10}", part.name) for part in node.expressions):
+        raise ProgrammingError("the size of a type must be a number")
+    return [int(part.name) for part in node.expressions]
 
 
 def typed_literal(text: str, of: t.Type) -> Constant:
@@ -116,6 +123,8 @@ def interval(node: exp.Interval) -> Constant:
     sizes = moments.MONTHS if first in moments.MONTHS else moments.MILLIS
     total = sum(int(value) * sizes[field] for value, field in zip(values, fields, strict=False))
     total += int((match[3] or ".")[1:4].ljust(3, "0"))
+    if total >= (2**31 if sizes is moments.MONTHS else 2**63):
+        raise ProgrammingError("this interval is too long")
     sign = -1 if negative != (match[1] == "-") else 1
     return Constant(sign * total, t.MONTH_INTERVAL if sizes is moments.MONTHS else t.DAY_INTERVAL)
 

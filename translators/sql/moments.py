@@ -16,6 +16,7 @@ MILLIS = {"millisecond": 1, "second": 1000, "minute": 60_000, "hour": 3_600_000,
 MICROS_PER_DAY = 86_400_000_000
 MONTHS = {"month": 1, "quarter": 3, "year": 12}
 NANOSECOND_RANGE = range(-(2**63) + 86_400 * NANOS_PER_SECOND * 2, 2**63 - 1)
+CALENDAR_RANGE = range(-62_135_596_800 * NANOS_PER_SECOND, 253_402_300_800 * NANOS_PER_SECOND)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?")

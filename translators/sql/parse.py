@@ -31,10 +31,22 @@ _PREFIX_WORDS = frozenset({"ANY", "ARRAY", "CONNECT_BY_ROOT", "IF", "INTERVAL"})
 _OPERAND_STARTS = frozenset({TokenType.L_BRACKET, TokenType.STRING})
 _FOREIGN = frozenset(
     TokenType[name]
-    for name in "AMP CARET COLON DCOLON L_BRACE PARAMETER PIPE PIPE_GT TILDE DAMP HASH".split()  # noqa: SIM905
+    for name in "AMP CARET COLON DCOLON L_BRACE PARAMETER PIPE PIPE_GT TILDE HASH ILIKE".split()
 )
 _TYPE_WORDS = frozenset(Trino.Parser.TYPE_TOKENS)
 _TIME_TYPES = frozenset({TokenType.DATE, TokenType.TIME, TokenType.TIMESTAMP})
+_HINTS = {
+    "@": '; a name like "@timestamp" needs double quotes',
+    "`": "; names are quoted with double quotes",
+    "::": "; write CAST(value AS type)",
+    "ILIKE": "; write lower(value) LIKE 'pattern'",
+}
+# Other dialects reserve these, but to Trino they are names.
+_NOT_KEYWORDS = frozenset(
+    TokenType[name] for name in "DIV GLOB ISNULL NOTNULL RETURNING RLIKE ROLLBACK XOR".split()
+)
+_CLAUSE_WORDS = frozenset({TokenType.LIMIT, TokenType.LOCK, TokenType.OFFSET, TokenType.WINDOW})
+_DOUBTFUL_KEYWORDS = _NOT_KEYWORDS | _CLAUSE_WORDS | {TokenType.INTERVAL}
 _INTEGER = re.compile(r"0[xX](_?[0-9a-fA-F])+|0[oO](_?[0-7])+|0[bB](_?[01])+")
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*\.?(\d+(_\d+)*)?|\.\d+(_\d+)*)")
 _SIGN_AFTER_EXPONENT = re.compile(r"([\d.][eE]\d+)[+-](?=\d)")
@@ -42,7 +54,7 @@ _WORD = re.compile(r"[\w.]+")
 _LEXEMES = re.compile(r"""--.*|/\*(?s:.*?)\*/|'[^']*'|"[^"]*"|(/\*|['"])""")
 _KEYWORDS = """SELECT FROM WHERE GROUP ORDER HAVING LIMIT OFFSET JOIN INNER LEFT RIGHT FULL CROSS
     UNION INTERSECT EXCEPT DISTINCT BETWEEN LIKE CASE WHEN THEN ELSE WITH VALUES OVER PARTITION
-    DESC INSERT CREATE DELETE DROP TABLE SHOW DESCRIBE EXPLAIN INTERVAL USING AND""".split()  # noqa: SIM905
+    DESC INSERT CREATE DELETE DROP TABLE SHOW DESCRIBE EXPLAIN INTERVAL USING AND""".split()
 
 # It logs a warning for each statement that it hands back unparsed, such as SHOW.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -65,8 +77,9 @@ def parse(text: str) -> exp.Expr:
         raise ProgrammingError("the query is empty")
     _limit_clauses(tokens, text)
     reader = _Reader(text)
-    for token in tokens:
-        reader.add(token)
+    for index, token in enumerate(tokens):
+        is_name = token.token_type in _DOUBTFUL_KEYWORDS and _is_name(tokens, index)
+        reader.add(_retag(token, TokenType.VAR, token.text) if is_name else token)
     # sqlglot backtracks, which on some text would take time without end.
     budget = 1000 + 10 * len(tokens)
     try:
@@ -133,8 +146,9 @@ class _Reader:
             return
         kind = token.token_type
         previous = self.tokens[-1] if self.tokens else None
-        if kind in _FOREIGN:
-            raise TextError(f"unexpected '{token.text}'", self.text, token.start)
+        if kind in _FOREIGN or (kind is TokenType.UNKNOWN and token.text == "`"):
+            hint = _HINTS.get(token.text.upper(), "")
+            raise TextError(f"unexpected '{token.text}'{hint}", self.text, token.start)
         if kind is TokenType.SEMICOLON:
             raise TextError("only one statement can be run at a time", self.text, token.start)
         self._prefixes = self._prefixes + 1 if kind in _PREFIXES else 0
@@ -217,6 +231,21 @@ class _Reader:
                 node.replace(placeholder)
 
 
+def _is_name(tokens: list[Token], index: int) -> bool:
+    """Logs have fields called `offset` and `interval`."""
+    token, after = tokens[index], tokens[index + 1 : index + 3]
+    if token.token_type in _CLAUSE_WORDS:
+        return tokens[index - 1].token_type in (TokenType.GROUP_BY, TokenType.COMMA)
+    if token.token_type is not TokenType.INTERVAL:
+        return token.text.isidentifier()
+    kinds = [following.token_type for following in after]
+    is_literal = TokenType.NUMBER in kinds[:1] or (
+        TokenType.STRING in (kinds[1:] if _PREFIXES.intersection(kinds[:1]) else kinds[:1])
+    )
+    is_type = [following.text.upper() for following in after[1:]] == ["TO"]
+    return not (is_literal or is_type)
+
+
 def _is_quantifier(tokens: list[Token]) -> bool:
     return "".join(token.text for token in tokens).upper() in ("ALL(", "ANY(", "SOME(", "EXISTS(")
 
@@ -234,7 +263,7 @@ def _syntax_error(error: ParseError, tokens: list[Token], text: str) -> TextErro
         at_end = index == len(tokens) - 1
         offset = tokens[index].end + 1 if at_end else tokens[index].start
         return _misspelling(tokens, index, text) or TextError(
-            f"expected {expected[1]}", text, offset
+            f"expected {expected[1].replace('TYPE', 'a type, such as VARCHAR')}", text, offset
         )
     if index == len(tokens) - 1 and not description.startswith("Invalid expression"):
         return TextError("the query ends too early", text, tokens[index].end + 1)
@@ -244,10 +273,7 @@ def _syntax_error(error: ParseError, tokens: list[Token], text: str) -> TextErro
 def _unexpected(tokens: list[Token], index: int, text: str) -> TextError:
     token = tokens[index]
     word = text[token.start : token.end + 1][:40]
-    hint = "; names are quoted with double quotes" if word.startswith("`") else ""
-    return _misspelling(tokens, index, text) or TextError(
-        f"unexpected '{word}'{hint}", text, token.start
-    )
+    return _misspelling(tokens, index, text) or TextError(f"unexpected '{word}'", text, token.start)
 
 
 def _misspelling(tokens: list[Token], index: int, text: str) -> TextError | None:
@@ -255,6 +281,8 @@ def _misspelling(tokens: list[Token], index: int, text: str) -> TextError | None
     for token in reversed(tokens[max(index - 2, 0) : index + 1]):
         if token.token_type is TokenType.VAR:
             for keyword in get_close_matches(token.text.upper(), _KEYWORDS, n=1, cutoff=0.74):
+                if keyword in ("GROUP", "ORDER"):
+                    keyword += " BY"
                 reason = f"unexpected '{token.text}'; did you mean {keyword}?"
                 return TextError(reason, text, token.start)
     return None

@@ -84,7 +84,7 @@ def literal(constant: Constant) -> str:
         return f"unhex('{value.hex()}')"
     if of.is_timestamp:
         if of.precision > 6:
-            return f"make_timestamp_ns({value})"
+            return f"make_timestamp_ns(CAST('{value}' AS BIGINT))"
         return f"make_timestamp({value // 1000})"
     if of == t.BOOLEAN or (of == t.INTEGER and value >= 0):
         return str(value)

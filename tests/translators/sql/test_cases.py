@@ -3,9 +3,7 @@
 import pytest
 
 from opsql.errors import DataError, ProgrammingError
-from tests.support.sql_cases import ERROR, FOLDER, agree, read_cases, rows_of, run
-
-CASES = [case for path in sorted(FOLDER.glob("*.txt")) for case in read_cases(path)]
+from tests.support.sql_cases import CASES, ERROR, agree, rows_of, run
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.line[:60])

@@ -16,6 +16,7 @@ from opsql.translators.sql.functions import (
     numbers,
     regexes,
     rows,
+    sha512,
     strings,
     time_formats,
     times,
@@ -27,7 +28,7 @@ SCALAR_SECTIONS = {
     "Numbers": arithmetic.ROWS + numbers.ROWS,
     "Text": strings.ROWS + formatting.ROWS,
     "Regular expressions and full-text search": regexes.ROWS,
-    "Bytes": binary.ROWS,
+    "Bytes": binary.ROWS + sha512.ROWS,
     "Dates and times": times.ROWS + time_formats.ROWS,
     "JSON": json.ROWS,
     "URLs and IP addresses": network.ROWS,
@@ -59,9 +60,9 @@ REFUSED = frozenset(
     hmac_sha1 hmac_sha256 hmac_sha512 intersection_cardinality inverse_beta_cdf inverse_normal_cdf
     jaccard_index json_array json_array_get json_exists json_object json_query json_value
     make_set_digest merge merge_set_digest murmur3 normal_cdf numeric_histogram parse_data_size
-    parse_presto_data_size qdigest_agg quantile_at_value reduce_agg render rgb sha512 soundex
+    parse_presto_data_size qdigest_agg quantile_at_value reduce_agg render rgb soundex
     spooky_hash_v2_32 spooky_hash_v2_64 tdigest_agg to_base32 to_ieee754_32 to_ieee754_64
     value_at_quantile values_at_quantiles wilson_interval_lower wilson_interval_upper word_stem
-    xxhash64""".split()  # noqa: SIM905
+    xxhash64""".split()
 )
 """Trino's functions that have no row."""

@@ -24,6 +24,16 @@ def _max(site: Site) -> str:
     return "coalesce(@max(nullif($0, 'NaN'))@, @max($0)@)" if site.type.is_floating else "@max($0)@"
 
 
+def _key(site: Site, index: int) -> str:
+    if site.name.startswith("max") and site.types[index].is_floating:
+        return f"CASE WHEN isnan(${index}) THEN '-Infinity' ELSE ${index} END"
+    return f"${index}"
+
+
+def _extreme_by(site: Site) -> str:
+    return f"@arg_{site.name[:3]}_null($0, {_key(site, 1)})@"
+
+
 def _count_of(site: Site, index: int) -> int:
     count = site.constant(index, "count").value
     if count not in range(1, _MOST_VALUES + 1):
@@ -32,12 +42,12 @@ def _count_of(site: Site, index: int) -> int:
 
 
 def _extremes(site: Site) -> str:
-    return f"@{site.name}($0, {_count_of(site, 1)})@"
+    return f"@arg_{site.name}($0, {_key(site, 0)}, {_count_of(site, 1)})@"
 
 
 def _extremes_by(site: Site) -> str:
     # In a list, a null value is kept.
-    values = f"@arg_{site.name[:3]}([$0], $1, {_count_of(site, 2)})@"
+    values = f"@arg_{site.name[:3]}([$0], {_key(site, 1)}, {_count_of(site, 2)})@"
     return f"list_transform({values}, lambda e: e[1])"
 
 
@@ -114,13 +124,13 @@ ROWS = (
     Function("max(T, bigint) -> array(T)", _extremes),
     Function(
         "min_by(T, U) -> T",
-        "@arg_min_null($0, $1)@",
+        _extreme_by,
         "The first argument where the second is least, or in the n such rows.",
     ),
     Function("min_by(T, U, bigint) -> array(T)", _extremes_by),
     Function(
         "max_by(T, U) -> T",
-        "@arg_max_null($0, $1)@",
+        _extreme_by,
         "The first argument where the second is greatest, or in the n such rows.",
     ),
     Function("max_by(T, U, bigint) -> array(T)", _extremes_by),

@@ -1,5 +1,6 @@
 """Logic, and choosing among values."""
 
+from opsql.errors import NotSupportedError
 from opsql.translators.sql import types as t
 from opsql.translators.sql.casts import conversion
 from opsql.translators.sql.coercion import unify
@@ -7,6 +8,7 @@ from opsql.translators.sql.functions.comparisons import equal
 from opsql.translators.sql.plan import Call, Constant, Expression
 from opsql.translators.sql.signatures import Function, Site
 from opsql.translators.sql.templates import fill, slots, strict, through
+from opsql.translators.sql.walk import is_repeatable
 
 
 def _connect(site: Site) -> str | Expression:
@@ -35,6 +37,12 @@ def _nullif(site: Site) -> Expression:
     return Call("nullif", (first, site.arguments[1]), first.type, sql)
 
 
+def _try(site: Site) -> str:
+    if not is_repeatable(site.arguments[0]):
+        raise NotSupportedError("TRY cannot hold a subquery or a random value")
+    return "TRY($0)"
+
+
 def _extreme(site: Site) -> str:
     count = len(site.arguments)
     values = slots(count)
@@ -57,7 +65,7 @@ ROWS = (
     Function("if(boolean, T) -> T", "CASE WHEN $0 THEN $1 END"),
     Function("coalesce(T...) -> T", "coalesce($*)", "The first argument that is not null."),
     Function("nullif(T, T) -> T", _nullif, "The first argument, or null if it equals the second."),
-    Function("try(T) -> T", "TRY($0)", "The value, or null where computing it fails."),
+    Function("try(T) -> T", _try, "The value, or null where computing it fails."),
     Function("greatest(T...) -> T", _extreme, "The greatest argument; null if any is."),
     Function("least(T...) -> T", _extreme, "The least argument; null if any is."),
     Function(

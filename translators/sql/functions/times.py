@@ -90,7 +90,10 @@ def _add(site: Site, unit: str, amount: int, moment: int, sign: int = 1) -> str 
     if unit in _CLOCK_FIELDS:
         nanos = MILLIS[unit] * NANOS_PER_MILLI
         if None not in (known, site.known(moment)):
-            return Constant(site.known(moment) + sign * known * nanos, of)
+            result = site.known(moment) + sign * known * nanos
+            if result not in moments.CALENDAR_RANGE:
+                raise ProgrammingError("this time is outside the years 1 to 9999")
+            return Constant(result, of)
         if of.precision > 6:
             return f"make_timestamp_ns(epoch_ns(${moment}) + {count} * {nanos})"
         return f"make_timestamp(epoch_us(${moment}) + {count} * {nanos // 1000})"
