@@ -10,6 +10,7 @@ from opsql.translators.search import nodes
 from opsql.translators.search.arguments import integer_of, number_of
 from opsql.translators.search.conversions import as_number, convert
 from opsql.translators.search.expressions import uncorrelated
+from opsql.translators.search.functions import FUNCTIONS
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.relation import Relation, as_double
 from opsql.translators.search.values import (
@@ -196,6 +197,8 @@ def find_aggregate(call: nodes.Call) -> tuple[Aggregate, nodes.Call]:
     if found := _PERCENTILE.fullmatch(call.name):
         percent = nodes.Name(call.at, found[1], found[1])
         call = replace(call, name="percentile", arguments=[*call.arguments, percent])
+    if call.name not in AGGREGATES and call.name in FUNCTIONS:
+        raise MistakeError(f"{call.name} is not an aggregate; apply it with eval", call.at)
     if call.name not in AGGREGATES:
         raise MistakeError(unknown_name("aggregate function", call.name, AGGREGATES), call.at)
     row = AGGREGATES[call.name]

@@ -29,6 +29,11 @@ def name_of(node: Node) -> Name:
     return node if isinstance(node, Name) else Name(node.at, text_of(node), text_of(node))
 
 
+def unsigned(name: Name) -> Name:
+    """`-f` or `+f`, without its sign."""
+    return Name(name.at + 1, name.text[1:], name.written[1:])
+
+
 def number_of(node: Node) -> int | float:
     if (number := read_number(text_of(node))) is None or abs(number) > 1e300:
         raise MistakeError("expected a number", node.at)

@@ -122,7 +122,8 @@ class Clauses:
     def _phrase(self, term: Term, fields: list[Value]) -> Test:
         text = term.text
         if term.at in self.job.parameters:
-            text = regexes.escape_wildcards(str(self.job.parameter(term.at).constant))
+            text = regexes.escape_wildcards(str(self._parameter(term).constant))
+            slots.offer_parameter(self.job, term.at, slots.take_words)
         slots.offer(self.job, term.at, term.written, slots.read_words)
         self.job.phrases.append(Phrase(text))
         arguments = ", ".join([quote(text), *(field.sql for field in fields)])
@@ -151,7 +152,7 @@ class Clauses:
             return None
         if pattern := _regex(term):
             return _any_element(field, lambda text: regex_test(text, pattern))
-        if field.kind is Kind.TEXT:
+        if field.kind is Kind.TEXT and term.text:
             return self._phrase(term, [field])
         if block := _block(term.text):
             inside = f"contains({quote(block)}, TRY_CAST({{}} AS IPADDRESS))"
@@ -165,9 +166,10 @@ class Clauses:
         return None
 
     def _constant(self, field: Value, operator: str, term: Term) -> Value:
-        if term.at in self.job.parameters:
-            return self.job.parameter(term.at)
         wanted, text = field.type.element or field.type, regexes.without_escapes(term.text)
+        if term.at in self.job.parameters and wanted != TIMESTAMP:
+            slots.offer_value(self.job, term.at, wanted)
+            return self._parameter(term)
         number = read_number(text)
         ordering = operator not in ("=", "==")
         if number is not None and (
@@ -195,12 +197,20 @@ class Clauses:
     def moment(self, term: Term) -> datetime:
         context = self.relation.context
         if term.at in self.job.parameters:
-            given = self.job.parameter(term.at).constant
+            given = self._parameter(term).constant
+            slots.offer_value(self.job, term.at, TIMESTAMP)
             return read_time_modifier(str(given), context.now, context.zone)
         slotted = slots.offer(self.job, term.at, term.written, slots.time_reader(context.zone))
         return read_time_modifier(
             term.text, self.job.clock if slotted else context.now, context.zone
         )
+
+    def _parameter(self, term: Term) -> Value:
+        if (value := self.job.parameter(term.at)).type == NULL:
+            raise MistakeError(
+                "this parameter is null; to find rows without a field, write NOT f=*"
+            )
+        return value
 
     def _shifted(self, moment: datetime) -> datetime:
         if not (self._on_table and (shift := self.relation.surroundings.shift)):

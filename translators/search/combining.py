@@ -87,7 +87,9 @@ def _with_like_objects(parts: Sequence[Relation]) -> list[Relation]:
 def join(left: Relation, right: Relation, kind: str, on: Value | None) -> Relation:
     """Both are qualified. The result shows the left's fields; the caller adds the right's."""
     source = f"{left.source} {kind} JOIN {right.source}" + (f" ON {on.sql}" if on else "")
-    return replace(left.needing(right), source=source, order=left.order + right.order)
+    return replace(
+        left.needing(right), source=source, order=left.order and left.order + right.order
+    )
 
 
 def unnest(relation: Relation, arrays: Sequence[Value]) -> tuple[Relation, list[Value]]:
@@ -104,11 +106,10 @@ def unnest(relation: Relation, arrays: Sequence[Value]) -> tuple[Relation, list[
         listed = f"transform({array.sql}, _each -> 0)"
         items = [Value(f"element_at({array.sql}, {names[-1]})", items[0].type)]
     table = f"UNNEST({listed}) WITH ORDINALITY AS {fresh('items')}({', '.join(names)})"
-    source, order = f"{relation.source} CROSS JOIN {table}", (*relation.order, Key(names[-1]))
-    return replace(relation, source=source, order=order, star=()), [
-        *items,
-        Value(names[-1], INTEGER),
-    ]
+    # Among rows in no order, the place alone would put every first element before any second.
+    order = relation.order and (*relation.order, Key(names[-1]))
+    rows = replace(relation, source=f"{relation.source} CROSS JOIN {table}", order=order, star=())
+    return rows, [*items, Value(names[-1], INTEGER)]
 
 
 def first_present(relation: Relation, preferred: Value, other: Value) -> Value:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from opsql.schema import TIME
+from opsql.schema import POSITION, TIME
 from opsql.translators.search.aggregates import Aggregate, Use, find_aggregate
 from opsql.translators.search.arguments import Arguments, name_of, number_of, span_of, text_of
 from opsql.translators.search.conversions import as_number, convert
@@ -156,7 +156,8 @@ def present(value: Value) -> Value:
 def without_null_times(relation: Relation, splits: Sequence[Split]) -> Relation:
     """An event without a time is in no span. Every event of the store has one."""
     times = [replace(split, width=None).value(relation) for split in splits if split.span]
-    return relation.filtered(*(present(time) for time in times if time.sql != TIME))
+    stored = bool(relation.star) and POSITION in relation.values
+    return relation.filtered(*(present(t) for t in times if not (stored and t.sql == TIME)))
 
 
 def summarised(

@@ -17,7 +17,15 @@ from opsql.translators.search.expressions import (
     within,
 )
 from opsql.translators.search.job import Job
-from opsql.translators.search.nodes import Clause, Group, MistakeError, Node, Operation, Term
+from opsql.translators.search.nodes import (
+    Clause,
+    Group,
+    MistakeError,
+    Node,
+    Operation,
+    Term,
+    conjuncts,
+)
 from opsql.translators.search.operators import compare
 from opsql.translators.search.relation import Relation, Surroundings
 from opsql.translators.search.select import Key
@@ -27,12 +35,6 @@ from opsql.translators.search.values import Value, literal
 
 SOURCE_KEYWORDS = ("source", "index")
 _BOUNDS = {"earliest": ">=", "latest": "<="}
-
-
-def conjuncts(node: Node | None) -> list[Node]:
-    if isinstance(node, Operation) and node.operator in ("and", "adjacent"):
-        return list(node.operands)
-    return [node] if node else []
 
 
 def keyword_of(node: Node) -> str | None:
@@ -171,6 +173,12 @@ class _Head(Clauses):
                 return test.negated()
             case Operation(operator="exists", operands=[nodes.Pipeline() as inner]):
                 return uncertain(exists(subsearch(self.relation, inner)))
+            case Operation(operands=[nodes.Pipeline() as inner, Term() as term]) if (
+                node.operator[0] in "<=>!"
+            ):
+                found = scalar(subsearch(self.relation, inner, columns=1))
+                sign = {"!=": "<>", "=": "=="}.get(node.operator, node.operator)
+                return self.field(found, sign, term)
             case Operation(operator=",", operands=[_, second, *_]):
                 raise MistakeError("to match one of several values, write f IN (a, b)", second.at)
             case Operation():
@@ -194,12 +202,14 @@ class _Head(Clauses):
             return within([field], inner)
         return compare(operator, [field, scalar(inner)], self.job.context)
 
-    def _field(self, name: nodes.Name) -> Value:
+    def _find(self, name: nodes.Name) -> Value | None:
         if found := find_field(self.relation, name.text):
             return found
-        if any(find_field(sibling, name.text) for sibling in self._siblings):
-            return literal(None)
-        return missing_field(self.relation, name)
+        elsewhere = any(find_field(sibling, name.text) for sibling in self._siblings)
+        return literal(None) if elsewhere else None
+
+    def _field(self, name: nodes.Name) -> Value:
+        return self._find(name) or missing_field(self.relation, name)
 
     def _clause(self, clause: Clause) -> Test:
         value = clause.value
@@ -207,6 +217,11 @@ class _Head(Clauses):
             return self.bound(_BOUNDS[keyword], self.limit(clause))
         if isinstance(value, Term) and clause.field.written == "_exists_":
             return existence(find_field(self.relation, value.text.strip("`")) or literal(None))
+        if clause.operator == ":" and isinstance(value, Term) and not self._find(clause.field):
+            written = self.job.text[clause.at : value.at] + value.written
+            # An address with a port, a time of day and a URL are plainly not field clauses.
+            if written[0].isdigit() or value.written.startswith("//"):
+                return self.words(Term(clause.at, written, written))
         operator = "=" if clause.operator in (":", "!=") else clause.operator
         if isinstance(value, Term) and value.written == "*" and operator == "=":
             field = find_field(self.relation, clause.field.text) or literal(None)

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from opsql.tokens import Phrase
 from opsql.translators.search.context import SearchContext
-from opsql.translators.search.nodes import MistakeError, Pipeline
+from opsql.translators.search.nodes import MistakeError, Node, Pipeline, Text
 from opsql.translators.search.parser import parameter_offsets
 from opsql.translators.search.values import Value, literal
 from opsql.translators.slots import Slot
@@ -55,7 +55,6 @@ class Job(ABC):
         return noting
 
     def parameter(self, at: int) -> Value:
-        self.reusable = False
         value = self.parameters[at]
         if isinstance(value, datetime) and value.tzinfo is None:
             value = value.replace(tzinfo=ZoneInfo(self.context.zone))
@@ -71,6 +70,10 @@ class Job(ABC):
     @abstractmethod
     def run(self, pipeline: Pipeline, surroundings: "Surroundings") -> "Relation":
         """Translate a whole search or subsearch."""
+
+    @abstractmethod
+    def unquoted(self, quoted: Text) -> Node:
+        """The condition that a string holds."""
 
     @abstractmethod
     def resume(self, relation: "Relation", pipeline: Pipeline, start: int = 0) -> "Relation":

@@ -147,6 +147,12 @@ class Pipeline(Node):
     commands: list[Command]
 
 
+def conjuncts(node: Node | None) -> list[Node]:
+    if isinstance(node, Operation) and node.operator in ("and", "adjacent"):
+        return list(node.operands)
+    return [node] if node else []
+
+
 def walk(node: Node) -> Iterator[Node]:
     """The node and all below it."""
     yield node

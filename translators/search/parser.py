@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ MAX_CHARACTERS = 200_000
 MAX_NESTING = 50
 
 _GRAMMAR = Path(__file__).with_name("grammar.lark")
+# A pickle, so it is kept with the bytecode and not in a folder that others can write to.
+_TABLES = _GRAMMAR.parent / "__pycache__" / "grammar.tables"
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
 _BRACKETS = re.compile(rf"{_QUOTED}|([(\[])|([)\]])", re.DOTALL)
 _PARAMETERS = re.compile(rf"{_QUOTED}|(?<![^\s=<>:(,+*/%-])(\?)(?![^\s|,)\]+*/%=<>!-])", re.DOTALL)
@@ -175,6 +178,9 @@ class _Builder(Transformer[Token, Any]):
 
     word = name
 
+    def quoted_name(self, children: list[Any]) -> Node:
+        return Name(children[0].start_pos, unquote(children[0].value), children[0].value)
+
     def string(self, children: list[Any]) -> Node:
         return nodes.Text(children[0].start_pos, unquote(children[0].value), children[0].value)
 
@@ -243,10 +249,11 @@ class _Builder(Transformer[Token, Any]):
 class Parser:
     def __init__(self, forms: Mapping[str, Form]) -> None:
         self._forms = forms
+        with suppress(OSError):
+            _TABLES.parent.mkdir(exist_ok=True)
         self._lark = Lark(
             _GRAMMAR.read_text(encoding="utf-8"),
-            # Kept with the bytecode, since lark's own choice is a folder that others can write to.
-            cache=str(_GRAMMAR.parent / "__pycache__" / "grammar.tables"),
+            cache=str(_TABLES),
             parser="lalr",
             transformer=_Builder(),
             lexer_callbacks={"COMMAND": self._classify},

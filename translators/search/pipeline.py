@@ -13,9 +13,18 @@ from opsql.tokens import Phrase
 from opsql.translators.search import commands
 from opsql.translators.search.arguments import Arguments
 from opsql.translators.search.context import SearchContext, Translation
-from opsql.translators.search.head import SOURCE_KEYWORDS, conjuncts, keyword_of, open_head
+from opsql.translators.search.head import SOURCE_KEYWORDS, keyword_of, open_head
 from opsql.translators.search.job import Job
-from opsql.translators.search.nodes import Command, MistakeError, Node, Pipeline, Term, walk
+from opsql.translators.search.nodes import (
+    Command,
+    MistakeError,
+    Node,
+    Pipeline,
+    Term,
+    Text,
+    conjuncts,
+    walk,
+)
 from opsql.translators.search.parser import Parser
 from opsql.translators.search.registry import COMMANDS
 from opsql.translators.search.relation import Relation, Surroundings
@@ -42,6 +51,13 @@ class _Translator(Job):
         ):
             return self.resume(Relation(self, "", {}, (), surroundings=surroundings), pipeline)
         return self.resume(open_head(self, pipeline, surroundings), pipeline)
+
+    def unquoted(self, quoted: Text) -> Node:
+        # Padded, so that a mistake is still pointed at where the user wrote it.
+        where, *rest = _parser().parse("|where".ljust(quoted.at + 1) + quoted.text).commands
+        if rest:
+            raise MistakeError("expected only a condition", rest[0].at)
+        return where.arguments[0]
 
     def resume(self, relation: Relation, pipeline: Pipeline, start: int = 0) -> Relation:
         for place, command in enumerate(pipeline.commands[start:], start):

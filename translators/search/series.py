@@ -31,7 +31,7 @@ from opsql.translators.search.values import (
 
 
 @dataclass(frozen=True)
-class _Options:
+class Options:
     limit: int
     from_bottom: bool
     use_other: bool
@@ -40,14 +40,17 @@ class _Options:
     null_name: str
 
 
-def _read_options(arguments: Arguments) -> _Options:
+def read_options(arguments: Arguments) -> Options:
     node = arguments.option("limit")
-    limit = re.fullmatch(r"(top|bottom)?\s*(\d{1,9})", text_of(node).lower() if node else "10")
+    written = text_of(node).lower() if node else "10"
+    if written in ("top", "bottom"):
+        written += str(arguments.count(10))
+    limit = re.fullmatch(r"(top|bottom)?\s*(\d{1,9})", written)
     if limit is None:
         raise MistakeError(
             "write limit=10, limit=top10 or limit=bottom10", node.at if node else None
         )
-    return _Options(
+    return Options(
         int(limit[2]),
         limit[1] == "bottom",
         arguments.flag("useother", True),
@@ -58,10 +61,9 @@ def _read_options(arguments: Arguments) -> _Options:
 
 
 def chart_series(
-    relation: Relation, arguments: Arguments, measures: list[Measure], splits: list[Split]
+    relation: Relation, options: Options, measures: list[Measure], splits: list[Split]
 ) -> Relation:
     """`splits` is the row key and then the series, either or both of which may be absent."""
-    options = _read_options(arguments)
     check_names(measures, splits)
     chart = _Chart(measures, splits, options)
     result = chart.of(relation)
@@ -72,7 +74,7 @@ def chart_series(
 class _Chart:
     measures: list[Measure]
     splits: list[Split]
-    options: _Options
+    options: Options
 
     def of(self, relation: Relation, like: Relation | None = None) -> Relation:
         """With another chart, the series that keep their names are the same as there."""

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 from opsql.translators.search.job import Job
 from opsql.translators.search.nodes import MistakeError
+from opsql.translators.search.regexes import escape_wildcards
 from opsql.translators.search.times import EPOCH, read_time_modifier
+from opsql.translators.search.values import INTEGER, STRING, TIMESTAMP, Type
 from opsql.translators.slots import Slot
 
-Reader = Callable[[str, int], str | int | float | None]
+Reader = Callable[[Any, int], str | int | float | None]
 
 _MICROSECOND = timedelta(microseconds=1)
 _QUOTED = r""""[ -~]+"|'[ -~]+'"""
@@ -44,9 +47,43 @@ def time_reader(zone: str) -> Reader:
             moment = read_time_modifier(_bare(token), lambda: now, zone)
         except MistakeError:
             return None
-        return (moment - EPOCH) // _MICROSECOND * 1000
+        return _nanoseconds(moment)
 
     return read
+
+
+def take_words(value: Any, _now_ns: int) -> str | None:
+    return escape_wildcards(value) if type(value) is str else None
+
+
+def _take_string(value: Any, _now_ns: int) -> str | None:
+    return value if type(value) is str else None
+
+
+def _take_integer(value: Any, _now_ns: int) -> int | None:
+    return value if type(value) is int and abs(value) < 2**31 else None
+
+
+def _take_time(value: Any, _now_ns: int) -> int | None:
+    return _nanoseconds(value) if type(value) is datetime and value.tzinfo else None
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // _MICROSECOND * 1000
+
+
+_TAKERS: dict[Type, Reader] = {STRING: _take_string, INTEGER: _take_integer, TIMESTAMP: _take_time}
+
+
+def offer_value(job: Job, at: int, of: Type) -> None:
+    """Offer a parameter that is compared with a field of this type."""
+    if of in _TAKERS:
+        offer_parameter(job, at, _TAKERS[of])
+
+
+def offer_parameter(job: Job, at: int, read: Reader) -> None:
+    if read(job.parameters[at], 0) is not None:
+        job.slots[at] = Slot(at, at + 1, read, parameter=list(job.parameters).index(at))
 
 
 def offer(job: Job, at: int, token: str, read: Reader) -> bool:

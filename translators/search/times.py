@@ -51,6 +51,7 @@ _MILLISECONDS = {
 }
 _MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _STEP = re.compile(r"([+-])(\d{0,12})([a-z]+)|@w([0-7])|@([a-z]+)")
+_MONTH = re.compile(r"(?<![A-Za-z])M(?![A-Za-z])")
 _SPAN = re.compile(r"(\d{1,12}(?:\.\d{1,12})?)?\s*([A-Za-z]+)", re.ASCII)
 _LONGEST_SPAN = 1200 * 31 * _MILLISECONDS["day"]
 _SMALLER_FIELDS = ("microsecond", "second", "minute", "hour")
@@ -88,7 +89,7 @@ class Span:
         found = _SPAN.fullmatch(text)
         if not found or not (count := Fraction(found[1] or 1)):
             raise MistakeError(f"'{text}' is not a length of time such as 30s, 5m, 1h or 1d")
-        spelling = "mon" if found[2] == "M" else found[2].lower()
+        spelling = _MONTH.sub("mon", found[2]).lower()
         unit = "millisecond" if spelling in _FRACTIONS else _unit(spelling)
         count *= _FRACTIONS.get(spelling, 1)
         if count.denominator > 1 and unit in _MILLISECONDS:
@@ -168,7 +169,7 @@ def epoch_milliseconds(time: Value) -> Value:
 def read_time_modifier(text: str, now: Callable[[], datetime], zone: str) -> datetime:
     """An absolute time, epoch seconds, or offsets and snaps applied to the present."""
     try:
-        moment = _absolute(text, zone) or _relative(text.lower(), now, zone)
+        moment = _absolute(text, zone) or _relative(_MONTH.sub("mon", text).lower(), now, zone)
         if moment:
             return moment.astimezone(UTC)
     except (OverflowError, ValueError, OSError):

@@ -36,6 +36,11 @@ ROWS = {
     "dedup 2 level keepempty=true | fields id": "1, 2, 3, 4, 5, 8",
     "sort - id | dedup level | fields id": "7, 6, 4",
     "dedup level consecutive=true | fields id": "1, 3, 4, 5, 6, 7",
+    "dedup level sortby -id | fields id": "7, 6, 4",
+    "sort by -id | head 1 | eval 'my id' = id | fields 'my id'": "8",
+    "streamstats reset_after='(id = 2)' count() as n | fields n | head 3": "1, 2, 1",
+    "chart limit=top 1 useother=f count() over status by level": "500 ERROR 2, 503 ERROR 1",
+    "head 1 | fields id | addcoltotals | timechart count()": "10:00 1",
     "sample 1 | stats count()": "8",
     "stats count(), count(bytes), dc(host), sum(bytes), min(host), max(bytes)": "8 7 4 1020 db 500",
     "stats count(eval(status >= 500)), avg(bytes * 7), range(status)": "3 1020 303",
@@ -182,6 +187,7 @@ ROWS = {f"source=logs | {pipes}": rows for pipes, rows in ROWS.items()} | {
 
 COLUMNS = {
     "source=hosts | fields - id": "host, team",
+    "source=hosts | fields -id, -team": "host",
     "source=hosts | table team *": "team, host, id",
     "source=pods | fields - k8s.pod, tags": "id, k8s.node.zone, up",
     "source=hosts | rename host as name, id as team": "name, team",

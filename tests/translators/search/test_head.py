@@ -24,6 +24,12 @@ from opsql.translators.search import required_phrases
         ("re?et", "5"),
         (r'"\\*"', "7"),
         ("canary", "4"),
+        ("10.0.0.5:443", "1"),
+        ("http://example.com/a", ""),
+        ('message=""', ""),
+        ("connection && (redis || upstream) !reset", "3"),
+        ("[source=hosts | stats count()] > 3 id=1", "1"),
+        ("[source=hosts | stats count()] != 4", ""),
         ("host=web-1", "136"),
         ("host:web-1", "136"),
         ("host=WEB-1", ""),
@@ -132,6 +138,21 @@ def test_a_shape_seen_before_answers_for_its_own_values(table):
         (("cache", "web-1", 200, "10:05:21"), ""),
     ]:
         assert table(search.format(*values)) == ids
+
+
+def test_a_shape_seen_before_answers_for_its_own_parameters(table):
+    search = "source=logs ? host=? earliest=? | where status >= ? | fields id"
+    for words, host, second, status, ids in [
+        ("get", "web-1", 0, 200, "1"),
+        ("connection", "web-2", 1, 500, "5"),
+        ("redis", "web-1", 2, 201, "3"),
+        ("get", "web-2", 31, 200, ""),
+        ("red*", "web-1", 2, 201, ""),
+        ("redis", "web-1", 2, 500.5, ""),
+        ("redis", "web-1", 2, "500", "3"),
+    ]:
+        moment = datetime(2024, 3, 1, 10, 0, second, tzinfo=UTC)
+        assert table(search, words, host, moment, status) == ids
 
 
 def test_only_the_head_bounds_a_subsearch(table):

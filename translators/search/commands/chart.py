@@ -8,12 +8,12 @@ from opsql.translators.search.grouping import Split, read_measures, read_split
 from opsql.translators.search.nodes import Name
 from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
-from opsql.translators.search.series import chart_series
+from opsql.translators.search.series import chart_series, read_options
 
 
 @command("chart")
 def chart(relation: Relation, arguments: Arguments) -> Relation:
-    measures = read_measures(relation, arguments)
+    options, measures = read_options(arguments), read_measures(relation, arguments)
     splits: list[Split] = []
     for keyword in ("over", "by"):
         if arguments.keyword(keyword):
@@ -26,7 +26,7 @@ def chart(relation: Relation, arguments: Arguments) -> Relation:
         _named_as_written(_binned(split, Bins.read(arguments, before)))
         for split, before in zip(splits, [*limits, None], strict=False)
     ]
-    return chart_series(relation, arguments, measures, splits)
+    return chart_series(relation, options, measures, splits)
 
 
 def _binned(split: Split, bins: Bins) -> Split:

@@ -1,6 +1,7 @@
 """`dedup` keeps the first rows of those that agree on some fields."""
 
 from opsql.translators.search.arguments import Arguments
+from opsql.translators.search.commands.sort import sorted_by
 from opsql.translators.search.expressions import field_value
 from opsql.translators.search.grouping import present
 from opsql.translators.search.registry import command
@@ -10,7 +11,9 @@ from opsql.translators.search.values import INTEGER, Binding, Value, any_of, con
 
 @command("dedup")
 def dedup(relation: Relation, arguments: Arguments) -> Relation:
-    count, names = arguments.count(1, least=1), arguments.some_fields()
+    count, names = arguments.count(1, least=1), arguments.some_fields("sortby")
+    if arguments.keyword("sortby"):
+        relation = sorted_by(relation, arguments)
     keep_empty = arguments.flag("keepempty", False)
 
     def keys(rows: Relation) -> list[Value]:

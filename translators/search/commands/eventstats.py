@@ -14,7 +14,7 @@ from opsql.translators.search.grouping import (
     read_splits,
     ready_for,
 )
-from opsql.translators.search.nodes import Node
+from opsql.translators.search.nodes import Node, Text
 from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.values import INTEGER, Binding, Value, all_of
@@ -33,7 +33,8 @@ def streamstats(relation: Relation, arguments: Arguments) -> Relation:
     measures, splits = read_measures(relation, arguments), read_splits(relation, arguments)
     current, window = arguments.flag("current", True), arguments.integer("window", 0)
     across_groups = arguments.flag("global", True) and bool(window and splits)
-    before, after = arguments.option("reset_before"), arguments.option("reset_after")
+    resets = (arguments.option(name) for name in ("reset_before", "reset_after"))
+    before, after = (relation.job.unquoted(n) if isinstance(n, Text) else n for n in resets)
     if across_groups or before or after:
         relation = relation.numbered()
     stretch: list[str] = []

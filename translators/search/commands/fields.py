@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opsql.schema import POSITION, TIME
-from opsql.translators.search.arguments import Arguments
+from opsql.translators.search.arguments import Arguments, unsigned
 from opsql.translators.search.expressions import field_value
 from opsql.translators.search.nodes import Name
 from opsql.translators.search.registry import command
@@ -14,12 +14,13 @@ from opsql.translators.search.wildcards import fitting
 @command("fields", "table")
 def fields(relation: Relation, arguments: Arguments) -> Relation:
     sign = arguments.keyword("-", "+")
-    first, *others = arguments.some_fields()
-    if not sign and first.written[0] in "+-":
-        sign, first = first.written[0], Name(first.at + 1, first.text[1:], first.written[1:])
+    patterns = arguments.some_fields()
+    if not sign and patterns[0].written[0] in "+-":
+        sign = patterns[0].written[0]
+        patterns = [unsigned(name) if name.written[0] == sign else name for name in patterns]
     chosen = {
         name: field_value(relation, Name(pattern.at, name, name))
-        for pattern in (first, *others)
+        for pattern in patterns
         for name in fitting(relation, pattern)
     }
     if sign == "-":

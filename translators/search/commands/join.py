@@ -7,7 +7,7 @@ from opsql.translators.search import combining
 from opsql.translators.search.arguments import Arguments, name_of, text_of
 from opsql.translators.search.datasets import dataset
 from opsql.translators.search.expressions import Fields, field_value
-from opsql.translators.search.nodes import MistakeError, Name, Node, Operation
+from opsql.translators.search.nodes import MistakeError, Name, Node, Operation, conjuncts, walk
 from opsql.translators.search.operators import compare
 from opsql.translators.search.parser import Form
 from opsql.translators.search.registry import command
@@ -70,8 +70,7 @@ def _read_kind(arguments: Arguments) -> str:
 
 def _bare_fields(criteria: Node) -> list[Name]:
     """`on a and b` is short for a list of fields."""
-    both = isinstance(criteria, Operation) and criteria.operator == "and"
-    parts = criteria.operands if isinstance(criteria, Operation) and both else [criteria]
+    parts = conjuncts(criteria)
     names = [part for part in parts if isinstance(part, Name)]
     return names if len(names) == len(parts) else []
 
@@ -111,7 +110,10 @@ def _on_condition(
         if name not in theirs.values
     }
     scope = replace(left, values=prefixed | unshared, aliases=())
-    on = Fields(scope).condition(criteria) if criteria else all_of([])
+    try:
+        on = Fields(scope).condition(criteria) if criteria else all_of([])
+    except MistakeError as mistake:
+        raise _ambiguity(mistake, criteria, left.values.keys() & right.values.keys()) from None
     joined = _paired(left, right, kind, on)
     if kind in _FILTERS:
         return joined
@@ -124,6 +126,15 @@ def _on_condition(
     place = f"IF({number} IS NULL, 1, row_number() {joined.over([Value(number, INTEGER)])})"
     joined, [rank] = joined.working(Value(place, INTEGER))
     return joined.filtered(condition(f"{joined.values[rank]} <= {most}"))
+
+
+def _ambiguity(mistake: MistakeError, criteria: Node | None, shared: set[str]) -> MistakeError:
+    """A name that both sides have is not in the scope, and so was called unknown."""
+    for node in walk(criteria) if criteria else ():
+        if isinstance(node, Name) and node.at == mistake.at and node.text in shared:
+            hint = f"name the sides with left=a right=b, and write a.{node.text}"
+            return MistakeError(f"both sides have '{node.text}'; {hint}", node.at)
+    return mistake
 
 
 def _prefixed(side: Relation, aliases: Sequence[str]) -> dict[str, Value]:

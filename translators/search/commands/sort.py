@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opsql.schema import Kind
-from opsql.translators.search.arguments import Arguments
+from opsql.translators.search.arguments import Arguments, unsigned
 from opsql.translators.search.conversions import convert
 from opsql.translators.search.expressions import Fields, field_value
 from opsql.translators.search.nodes import Call, Name
@@ -18,12 +18,19 @@ _READINGS = {"auto": None, "num": DOUBLE, "str": STRING, "ip": IP}
 @command("sort")
 def sort(relation: Relation, arguments: Arguments) -> Relation:
     limit = arguments.count(0, least=-(2**31))
+    if "by" not in relation.values:
+        arguments.keyword("by")
+    relation = sorted_by(relation, arguments)
+    return relation.limited(limit) if limit > 0 else relation
+
+
+def sorted_by(relation: Relation, arguments: Arguments) -> Relation:
+    """The rest of the arguments are the keys."""
     relation = relation.unlimited()
     keys = read_sort_key(relation, arguments)
     while arguments:
         keys += read_sort_key(relation, arguments)
-    relation = relation.ordered(keys)
-    return relation.limited(limit) if limit > 0 else relation
+    return relation.ordered(keys)
 
 
 def read_sort_key(relation: Relation, arguments: Arguments) -> list[Key]:
@@ -34,7 +41,7 @@ def read_sort_key(relation: Relation, arguments: Arguments) -> list[Key]:
     else:
         name = arguments.field()
         if not sign and name.written[0] in "+-":
-            sign, name = name.written[0], Name(name.at + 1, name.text[1:], name.written[1:])
+            sign, name = name.written[0], unsigned(name)
         value = field_value(relation, name)
     suffix = arguments.keyword("asc", "a", "desc", "d")
     return sort_keys(value, descending=sign == "-" or suffix in ("desc", "d"))

@@ -5,7 +5,7 @@ from opsql.translators.search.grouping import Split, read_measures, read_split
 from opsql.translators.search.nodes import Name
 from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
-from opsql.translators.search.series import chart_series
+from opsql.translators.search.series import chart_series, read_options
 
 
 @command("timechart")
@@ -14,9 +14,9 @@ def timechart(relation: Relation, arguments: Arguments) -> Relation:
     span_of(width)
     chosen = arguments.option("timefield")
     field = name_of(chosen) if chosen else None
-    measures = read_measures(relation, arguments)
+    options, measures = read_options(arguments), read_measures(relation, arguments)
     name = field.text if field else relation.time_name
     splits = [Split(name, field, width)]
     if arguments.keyword("by"):
         splits.append(read_split(relation, arguments))
-    return chart_series(relation, arguments, measures, splits)
+    return chart_series(relation, options, measures, splits)
