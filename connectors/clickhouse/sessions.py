@@ -66,6 +66,9 @@ def _refusal(settings: Settings, found: re.Match[str]) -> RefusalError:
 class Session(Protocol):
     def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch, None, None]: ...
 
+    def text(self, sql: str) -> bytes:
+        """A short answer, in the server's default format."""
+
     def insert(self, statement: bytes) -> None:
         """Run an INSERT that is followed by its rows."""
 
@@ -91,7 +94,8 @@ class HttpSession:
         try:
             client = self._connect()
             options = self._overrides | {"query_id": query_id}
-            with closing(client.raw_stream(sql, settings=options, fmt="ArrowStream")) as reply:
+            reply: Any = client.raw_stream(sql, settings=options, fmt="ArrowStream")
+            with closing(reply):
                 body = _Body(reply)
                 try:
                     yield from pa.ipc.open_stream(body)
@@ -107,11 +111,20 @@ class HttpSession:
                 self.cancel(query_id)
             raise
 
+    def text(self, sql: str) -> bytes:
+        with self._client_at_work() as client:
+            return client.raw_query(sql)
+
     def insert(self, statement: bytes) -> None:
+        with self._client_at_work() as client:
+            client.raw_insert("", insert_block=statement)
+
+    @contextmanager
+    def _client_at_work(self) -> Iterator["Client"]:
         from clickhouse_connect.driver.exceptions import ClickHouseError
 
         try:
-            self._connect().raw_insert(insert_block=statement)
+            yield self._connect()
         except ClickHouseError as error:
             raise self._failure(error, None) from None
 
@@ -233,6 +246,10 @@ class EmbeddedSession:
             finally:
                 with self._lock:
                     del self._connections[query_id]
+
+    def text(self, sql: str) -> bytes:
+        with self._connection() as connection:
+            return bytes(connection.query(sql).bytes())
 
     def insert(self, statement: bytes) -> None:
         with self._connection() as connection:

@@ -28,11 +28,18 @@ if TYPE_CHECKING:
 
 class ClickHouseTable(SqlTable):
     def __init__(
-        self, session: Session, schema: TableSchema, source: str, columns: Mapping[str, Column]
+        self,
+        session: Session,
+        schema: TableSchema,
+        source: str,
+        columns: Mapping[str, Column],
+        *,
+        by_tokens: bool = False,
     ) -> None:
         super().__init__(schema, source)
         self._session = session
         self._columns = columns
+        self._by_tokens = by_tokens
         self._running: set[str] = set()
 
     def close(self) -> None:
@@ -109,13 +116,18 @@ class ClickHouseTable(SqlTable):
         return self._on_values(leaf.field, lambda of, stored: _test(leaf, of, stored))
 
     def _match(self, name: str, phrase: Phrase) -> Condition | None:
-        return self._on_values(name, lambda of, stored: _holds(phrase, of, stored))
+        return self._on_values(
+            name, lambda of, stored: _holds(phrase, of, stored, by_tokens=self._by_tokens)
+        )
 
     def _on_values(self, name: str, test: Callable[[ColumnType, str], str]) -> Condition | None:
         column = self._columns[name]
         element = column.type.element
         if pa.types.is_nested((element or column.type).arrow):
             return None
+        if column.entry:
+            has_key, value = column.entry
+            return Condition(f"({has_key} AND {test(column.type, value)})")
         if element is None:
             return Condition(test(column.type, column.stored))
         each = f"coalesce({test(element, '_opsql_e')}, false)"
@@ -165,10 +177,21 @@ def _is_shown_in(values: tuple[Value, ...], of: ColumnType, stored: str) -> str:
     return f"{of.show(stored)} IN ({', '.join(map(of.shown_literal, values))})"
 
 
-def _holds(phrase: Phrase, of: ColumnType, stored: str) -> str:
-    # Text and n-gram indexes on lower(column) answer LIKE. They answer hasToken too, but it
-    # takes all punctuation beyond ASCII for letters, and so misses a word in curly quotes.
+def _holds(phrase: Phrase, of: ColumnType, stored: str, *, by_tokens: bool) -> str:
+    """`hasToken` takes all punctuation beyond ASCII for letters, and so misses a word in curly
+    quotes. Text and n-gram indexes on `lower(column)` answer LIKE, which misses nothing."""
     text = stored if of.show is STRING.show else of.show(stored)
+    words = " ".join(phrase.terms)
+    exact = f"match({of.show(stored)}, {quote(phrase.regex)})"
+    # Most rows are settled by a test that is several times quicker than Unicode's classes.
+    if re.fullmatch("[0-9a-z]+", words):
+        quick = f"hasToken(lower({text}), '{words}')"
+        if by_tokens:
+            return quick
+        exact = f"({quick} OR {exact})"
+    elif re.fullmatch("[0-9a-z ]+", words):
+        gap = r"[^0-9a-z\x{80}-\x{10ffff}]"
+        quick = quote(f"(?:^|{gap}){words.replace(' ', f'{gap}+')}(?:$|{gap})")
+        exact = f"(match(lower({text}), {quick}) OR {exact})"
     tests = [f"lower({text}) LIKE '%{piece}%'" for piece in certain_substrings(phrase)]
-    tests.append(f"match({of.show(stored)}, {quote(phrase.regex)})")
-    return f"({' AND '.join(tests)})"
+    return f"({' AND '.join([*tests, exact])})"

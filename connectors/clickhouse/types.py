@@ -56,6 +56,8 @@ class Column:
     field: Field
     type: ColumnType
     stored: str
+    entry: tuple[str, str] | None = None
+    """Of a map's key: SQL for whether a row has it, and for its value, as indexes know them."""
 
     @property
     def shown(self) -> str:
@@ -211,3 +213,26 @@ def columns_of(path: tuple[str, ...], declared: str, stored: str) -> Iterator[Co
         parsed = parse_type(declared)
         field = Field(".".join(path), parsed.arrow, parsed.kind, path if len(path) > 1 else ())
         yield Column(field, parsed, stored)
+
+
+def keys_of(declared: str, stored: str) -> str | None:
+    """SQL for the keys of a map or the paths of a JSON value, if the column is one of these."""
+    name, arguments = _split(declared)
+    if name == "Map":
+        keys, values = map(parse_type, arguments)
+        is_flat = keys.show is STRING.show and not pa.types.is_nested(values.arrow)
+        return f"mapKeys({stored})" if is_flat and values.kind is not Kind.DRIFTED else None
+    return f"JSONAllPaths({stored})" if name == "JSON" else None
+
+
+def keyed_column(column: str, declared: str, key: str) -> Column:
+    name, arguments = _split(declared)
+    whole, entry = identifier(column), None
+    if name == "JSON":
+        of, stored = _MIXED, f"getSubcolumn({whole}, {quote(key)})"
+    else:
+        of = replace(parse_type(arguments[1]), nullable=True)
+        # A missing key would otherwise read as the type's default.
+        entry = f"mapContains({whole}, {quote(key)})", f"{whole}[{quote(key)}]"
+        stored = f"if({', '.join(entry)}, NULL)"
+    return Column(Field(f"{column}.{key}", of.arrow, of.kind, hidden=True), of, stored, entry)

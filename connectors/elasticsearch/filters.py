@@ -1,7 +1,7 @@
 """Predicates as queries."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from ipaddress import IPv6Address, ip_address
 from typing import Any, cast
 
@@ -39,14 +39,16 @@ from opsql.connectors.predicates import (
     Or,
     Predicate,
 )
-from opsql.tokens import Phrase, fold
+from opsql.tokens import Phrase, has_wildcard
 
 DATE_FORMAT = "strict_date_optional_time_nanos"
 
 _BOUNDS = {"<": "lt", "<=": "lte", ">": "gt", ">=": "gte"}
 # A bound is rounded to the stored precision in ways that differ between versions.
 _ROUNDED = ("half_float", "scaled_float")
-_MOST_PHRASES = 20
+_MOST_HINTS = 20
+_MOST_EXACT_FIELDS = 40
+"""A phrase takes about ten clauses a field to settle, and two to narrow down."""
 _MOST_SINGLE_WILDCARDS = 8
 _LONGEST_PATTERN = 200
 _LONGEST_HINT = 80
@@ -207,9 +209,12 @@ def _address(leaf: Leaf, name: str, most_terms: int) -> Selection | None:
 
 def _string(leaf: Leaf, mapped: Mapped, indices: IndexSet, *, is_array: bool) -> Selection | None:
     if isinstance(leaf, Match) and leaf.phrase.terms:
-        if indices.uses_own_analyzers and mapped.analyzed:
-            if found := _by_own_analyzer(mapped.analyzed, leaf.phrase):
-                return found
+        text, is_wide = leaf.phrase.text, len(leaf.fields) > _MOST_EXACT_FIELDS
+        if indices.uses_own_analyzers and mapped.analyzed and not has_wildcard(text):
+            return Selection({"match_phrase": {mapped.analyzed: text}})
+        if is_wide:
+            hint = _holding(leaf.phrase.terms, mapped, is_array=is_array, most=1)
+            return None if hint == ALL else Selection(NONE, hint)
         if mapped.words:
             return words.in_standard_tokens(
                 mapped.words, leaf.phrase, has_positions=mapped.has_positions
@@ -218,8 +223,10 @@ def _string(leaf: Leaf, mapped: Mapped, indices: IndexSet, *, is_array: bool) ->
         hidden = overlong(mapped, mapped.whole, is_array=is_array)
         if isinstance(leaf, In) and all(_fits(str(v), mapped.longest) for v in leaf.values):
             hidden = NONE
-        return Selection(found.certain, any_of(found.doubtful, all_of(hidden, _hint(leaf, mapped))))
-    hint = _hint(leaf, mapped)
+        if hidden != NONE and mapped.words:
+            hidden = all_of(hidden, _hint(leaf, mapped, is_array=is_array))
+        return Selection(found.certain, any_of(found.doubtful, hidden))
+    hint = _hint(leaf, mapped, is_array=is_array)
     return None if hint == ALL else Selection(NONE, hint)
 
 
@@ -228,21 +235,29 @@ def _fits(value: str, longest: int | None) -> bool:
     return longest is None or len(value.encode("utf-16-le")) <= 2 * longest
 
 
-def _by_own_analyzer(name: str, phrase: Phrase) -> Selection | None:
-    if re.search(r"[*?]", phrase.text):
-        return None
-    return Selection({"match_phrase": {name: phrase.text}})
+def _hint(leaf: Leaf, mapped: Mapped, *, is_array: bool) -> Json:
+    """A superset of the values that pass a test of the whole, from the words that they hold."""
+    if isinstance(leaf, In):
+        is_short = all(len(str(value)) <= _LONGEST_HINT for value in leaf.values)
+        if not (mapped.words and is_short and len(leaf.values) <= _MOST_HINTS):
+            return ALL
+        each = {"operator": "and", "zero_terms_query": "all"}
+        return any_of(*({"match": {mapped.words: {"query": v, **each}}} for v in leaf.values))
+    from opsql.connectors.store.clues import clues_for
+
+    clues = clues_for(leaf)
+    if clues is None or len(clues) > _MOST_HINTS:
+        return ALL
+    spelled = ([term for phrase in phrases for term in phrase.terms] for phrases in clues)
+    return any_of(*(_holding(terms, mapped, is_array=is_array, most=2) for terms in spelled))
 
 
-def _hint(leaf: Leaf, mapped: Mapped) -> Json:
-    """What the words of a value must be, for it to pass a test of the whole."""
-    match leaf:
-        case In(_, values) if mapped.words and len(values) <= _MOST_PHRASES:
-            if all(len(str(value)) <= _LONGEST_HINT for value in values):
-                each = {"operator": "and", "zero_terms_query": "all"}
-                return any_of(*({"match": {mapped.words: {"query": v, **each}}} for v in values))
-        case Like(_, pattern) if mapped.words:
-            return words.holding_pieces(mapped.words, fold(re.sub(r"\\(\w)", r"\1", pattern)))
+def _holding(spelled: Sequence[str], mapped: Mapped, *, is_array: bool, most: int) -> Json:
+    if mapped.words:
+        return words.perhaps_in_standard_tokens(mapped.words, spelled, most)
+    if mapped.whole:
+        hidden = overlong(mapped, mapped.whole, is_array=is_array)
+        return any_of(words.perhaps_in_whole_values(mapped.whole, spelled, most), hidden)
     return ALL
 
 

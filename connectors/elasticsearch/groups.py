@@ -1,6 +1,7 @@
 """A grouping as aggregations, whose answer is checked before it is believed."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -10,8 +11,9 @@ from opsql.connectors.elasticsearch.client import Json, RefusalError
 from opsql.connectors.elasticsearch.hits import many_values
 from opsql.connectors.elasticsearch.index_set import IndexSet
 from opsql.connectors.elasticsearch.mapping import INTEGERS, NUMBERS, Mapped, Reading
-from opsql.connectors.elasticsearch.queries import exists, none_of
+from opsql.connectors.elasticsearch.queries import ALL, any_of, exists, none_of
 from opsql.connectors.settings import Settings
+from opsql.errors import DataError
 from opsql.types import LARGEST_EXACT_DOUBLE
 
 _MILLISECOND_NS = 10**6
@@ -89,8 +91,8 @@ class Groups:
         fields = [str(self._mapped[name].ordered) for name in names]
         return {f"l{i}": {"filter": none_of(exists(field))} for i, field in enumerate(fields)}
 
-    def request(self) -> Json:
-        """The first request. Nested buckets are several times faster than `composite`."""
+    def request(self, *, with_nulls: bool = True) -> Json:
+        """Nested buckets are several times faster than `composite`."""
         if len(self._keys) > _MOST_NESTED_KEYS:
             return self._page_request(None)
         inner = self._metrics()
@@ -98,9 +100,9 @@ class Groups:
             below = {"aggs": inner} if inner else {}
             size = {"size": _MOST_TERMS} if kind == "terms" else {"min_doc_count": 1}
             inner = {"by": {kind: options | size} | below}
-            if options["field"] != "_index":
+            if with_nulls and options["field"] != "_index":
                 inner["null"] = {"filter": none_of(exists(options["field"]))} | below
-        return self._request(inner | self._lacking(self._measured))
+        return self._request(inner | self._lacking(self._measured if with_nulls else []))
 
     def _page_request(self, after: Json | None) -> Json:
         sources = [
@@ -126,7 +128,7 @@ class Groups:
         """Partial results: one group may be in several."""
         if len(self._keys) <= _MOST_NESTED_KEYS:
             try:
-                groups = self._nested_groups(search(self.request()))
+                groups = self._without_nulls(search) or self._nested_groups(search(self.request()))
             except _TooManyGroupsError:
                 pass
             except RefusalError as refusal:
@@ -136,6 +138,20 @@ class Groups:
                 yield self._table(groups)
                 return
         yield from self._pages(search)
+
+    def _without_nulls(self, search: Callable[[Json], Json]) -> list[_Group] | None:
+        """A cluster can count a whole index's terms and times without visiting its documents,
+        but not beside a bucket for nulls. So it is first asked whether there are any."""
+        names = [str(self._mapped[name].ordered) for name in self._indexed_names()]
+        if self._query != ALL or not names:
+            return None
+        lacking = any_of(*(none_of(exists(name)) for name in names))
+        if search({"size": 0, "terminate_after": 1, "query": lacking})["hits"]["total"]["value"]:
+            return None
+        # Counts that do not add up may be due to a null that has only just arrived.
+        with suppress(DataError):
+            return self._nested_groups(search(self.request(with_nulls=False)))
+        return None
 
     def _nested_groups(self, reply: Json) -> list[_Group]:
         whole = reply.get("aggregations", {}) | {"doc_count": reply["hits"]["total"]["value"]}
@@ -160,7 +176,7 @@ class Groups:
     def _check_counts(self, names: list[str], whole: Json, buckets: list[Json]) -> None:
         for index, name in enumerate(names):
             values = sum(_count(bucket[f"m{index}"]) for bucket in buckets)
-            if values + whole[f"l{index}"]["doc_count"] != whole["doc_count"]:
+            if values + whole.get(f"l{index}", {}).get("doc_count", 0) != whole["doc_count"]:
                 raise many_values(self._settings.catalog, name)
 
     def _pages(self, search: Callable[[Json], Json]) -> Iterator[pa.Table]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import MISSING, dataclass, fields, replace
 from enum import IntEnum
 from fnmatch import fnmatchcase
 from typing import Any
@@ -104,36 +104,34 @@ def merged_fields(indices: Mapping[str, Json]) -> dict[str, Mapped]:
         # Such an index may hold a value in `_source` that no query finds.
         if mapped.reading is Reading.SOURCE and any(name not in own for own in undeclared):
             merged[name] = mapped.unindexed()
-    names = tuple((index, index) for index in indices)
+    itself = tuple((index, index) for index in indices)
     return merged | {
-        "_index": Mapped("string", Kind.KEYWORD, Reading.INDEX, "", hidden=True, constants=names),
+        "_index": Mapped("string", Kind.KEYWORD, Reading.INDEX, "", hidden=True, constants=itself),
         "_id": Mapped("string", Kind.KEYWORD, Reading.ID, "", hidden=True),
     }
 
 
-def _merge(all_: Sequence[Mapped]) -> Mapped:
-    first = all_[0]
-    if len(all_) == 1:
+def _merge(variants: Sequence[Mapped]) -> Mapped:
+    first = variants[0]
+    if len(variants) == 1:
         return first
-    types = {mapped.type for mapped in all_}
-    readings = {mapped.reading for mapped in all_}
-    kinds = {mapped.kind for mapped in all_}
-    agreed: dict[str, Any] = {
+    types = {mapped.type for mapped in variants}
+    readings = {mapped.reading for mapped in variants}
+    kinds = {mapped.kind for mapped in variants}
+    disputed: dict[str, Any] = {
         trait.name: trait.default
-        for trait in fields(Mapped)[4:]
-        if len({getattr(mapped, trait.name) for mapped in all_}) > 1
+        for trait in fields(Mapped)
+        if trait.default is not MISSING
+        and len({getattr(mapped, trait.name) for mapped in variants}) > 1
     }
     merged = replace(
-        first,
-        **agreed
-        | {
-            "kind": kinds.pop() if len(kinds) == 1 else Kind.UNDECLARED,
-            "reading": max(readings),
-            "longest": min((m.longest for m in all_ if m.longest is not None), default=None),
-            "constants": tuple(pair for mapped in all_ for pair in mapped.constants),
-        },
+        replace(first, **disputed),
+        kind=kinds.pop() if len(kinds) == 1 else Kind.UNDECLARED,
+        reading=max(readings),
+        longest=min((m.longest for m in variants if m.longest is not None), default=None),
+        constants=tuple(pair for mapped in variants for pair in mapped.constants),
     )
-    if "nested" in agreed or (Reading.INDEX in readings and len(readings) > 1):
+    if "nested" in disputed or (Reading.INDEX in readings and len(readings) > 1):
         merged = merged.unindexed()
         if merged.reading is Reading.INDEX:
             merged = replace(merged, reading=Reading.SOURCE)

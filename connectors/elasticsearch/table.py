@@ -165,36 +165,35 @@ class ElasticsearchTable:
             self._running.discard(requests)
 
     def _groups(self, scan: Scan, query: Json, unsettled: _Rows) -> pa.Table:
+        grouping = scan.grouping
+        assert grouping is not None
+
         def remote(requests: Requests) -> Generator[pa.Table, None, None]:
-            groups = Groups(scan, query, self._indices, self._settings)
-            name = self._indices.name
-            yield from groups.answer(lambda body: search(requests, name, body, ["aggregations"]))
+            ask = partial(search, requests, self._indices.name, parts=["aggregations"])
+            if query != NONE:
+                yield from Groups(scan, query, self._indices, self._settings).answer(ask)
 
         def local(requests: Requests) -> Generator[pa.Table, None, None]:
-            assert scan.grouping is not None
             with closing(self._rows(unsettled, requests)) as batches:
                 for batch in batches:
-                    yield aggregation.group(scan.grouping, batch)
+                    yield aggregation.group(grouping, batch)
 
         def partials(requests: Requests) -> Generator[pa.Table, None, None]:
-            # With this, even a lone result is merged, as the groups of two indices may need.
-            yield from [scan.result_schema(self.schema).empty_table()] * merges_indices
-            parts = [
-                part(requests)
-                for part, q in ((remote, query), (local, unsettled.query))
-                if q != NONE
-            ]
-            yield from parts[0] if len(parts) == 1 else concurrently(requests, parts)
+            if any(self._indices.mapped[name].constants for name in grouping.fields):
+                # Several indices may share one constant, so even a lone result must be merged.
+                yield scan.result_schema(self.schema).empty_table()
+            if unsettled.query == NONE:
+                yield from remote(requests)
+            else:
+                yield from concurrently(requests, [remote(requests), local(requests)])
 
-        assert scan.grouping is not None
-        merges_indices = any(self._indices.mapped[n].constants for n in scan.grouping.fields)
         with closing(self._stoppable(partials)) as tables:
             return aggregation.merge(scan, self.schema, tables)
 
     def _request(self, rows: _Rows) -> tuple[Json, Columns]:
         names = dict.fromkeys([*rows.names, *sorted(fields_of(And(rows.checks)))])
         columns = Columns(list(names), self._indices, self._settings)
-        order = [self._sort(key) for key in rows.order] or ["_doc"]
+        order: list[Json | str] = [self._sort(key) for key in rows.order] or ["_doc"]
         return {"query": rows.query, "sort": order} | columns.request(), columns
 
     def _sort(self, key: SortKey) -> Json:

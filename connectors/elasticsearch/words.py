@@ -25,8 +25,9 @@ _SEPARATOR = f"[^0-9A-Za-z{_BEYOND_ASCII}]"
 _MAYBE_LETTER = f"[0-9A-Za-z{_BEYOND_ASCII}]"
 _MAYBE_SEPARATOR = "[^0-9A-Za-z]"
 _NOT_ASCII = f".*[{_BEYOND_ASCII}].*"
-# The standard analyzer cuts a token after 255 characters, wherever that falls.
-_CUT = ".{250}.*"
+# The standard analyzer cuts a token after 255 characters, wherever that falls. With a dot in
+# place of the class, this would take every shard ten times as long to compile.
+_CUT = "[!-~]{250}.*"
 # It also parts Thai, Lao, Burmese and Khmer from a Latin word that they touch.
 _PARTED_SCRIPTS = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff].*"
 # Runs of these stay within one of its tokens, and each of the others is in some token.
@@ -37,15 +38,11 @@ _KEPT = (
 _ANALYZED_PIECE = re.compile(f"[{_JOINED}]+|[{_KEPT}]")
 
 
-def escape(text: str) -> str:
-    return re.sub(r"[^\w\x80-\U0010ffff]", r"\\\g<0>", text)
-
-
-def regexp(name: str, pattern: str) -> Json:
+def _regexp(name: str, pattern: str) -> Json:
     return {"regexp": {name: {"value": pattern, "flags": "NONE"}}}
 
 
-def fits(*patterns: str) -> bool:
+def _fits(*patterns: str) -> bool:
     return all(len(pattern.encode("utf-16-le")) <= 2 * _LONGEST_REGEX for pattern in patterns)
 
 
@@ -87,20 +84,30 @@ def _is_plain(phrase: Phrase) -> bool:
     return bool(spelled) and spelled.isascii() and spelled.count("?") <= _MOST_SINGLE_WILDCARDS
 
 
-def containing(name: str, pieces: Sequence[str]) -> Json:
-    """Each of the longest pieces, which are folded, is somewhere in some term."""
-    longest = sorted(dict.fromkeys(pieces), key=len, reverse=True)[:_MOST_PIECES]
-    return all_of(*(regexp(name, f".*{''.join(map(_any_case, p[:100]))}.*") for p in longest))
+def _anywhere(pieces: Sequence[str], most: int) -> list[str]:
+    longest = sorted(dict.fromkeys(pieces), key=len, reverse=True)[:most]
+    return [f".*{''.join(map(_any_case, piece[:100]))}.*" for piece in longest]
+
+
+def perhaps_in_whole_values(name: str, terms: Sequence[str], most: int = _MOST_PIECES) -> Json:
+    """A superset of the values that hold these terms, from the longest pieces of them."""
+    patterns = _anywhere(re.findall(r"[^*? ]+", " ".join(terms)), most)
+    return all_of(*(_regexp(name, pattern) for pattern in patterns))
+
+
+def perhaps_in_standard_tokens(name: str, terms: Sequence[str], most: int = _MOST_PIECES) -> Json:
+    patterns = _anywhere(_ANALYZED_PIECE.findall(" ".join(terms)), most)
+    return any_of(all_of(*(_regexp(name, p) for p in patterns)), _regexp(name, _CUT))
 
 
 def in_whole_values(name: str, phrase: Phrase) -> Selection:
     if _is_plain(phrase):
         strict = _within_one_term(phrase.terms, _LETTER, _SEPARATOR)
         loose = _within_one_term(phrase.terms, _MAYBE_LETTER, _MAYBE_SEPARATOR)
-        if fits(strict, loose):
-            doubtful = all_of(regexp(name, _NOT_ASCII), regexp(name, loose))
-            return Selection(regexp(name, strict), doubtful)
-    return Selection(NONE, containing(name, re.findall(r"[^*? ]+", " ".join(phrase.terms))))
+        if _fits(strict, loose):
+            doubtful = all_of(_regexp(name, _NOT_ASCII), _regexp(name, loose))
+            return Selection(_regexp(name, strict), doubtful)
+    return Selection(NONE, perhaps_in_whole_values(name, phrase.terms))
 
 
 def in_standard_tokens(name: str, phrase: Phrase, *, has_positions: bool) -> Selection:
@@ -109,16 +116,13 @@ def in_standard_tokens(name: str, phrase: Phrase, *, has_positions: bool) -> Sel
     if has_positions and spelled and not _ANALYZED_PIECE.sub("", spelled).strip():
         texts = dict.fromkeys((phrase.text.lower(), spelled))
         phrases = [{"match_phrase": {name: text}} for text in texts if not has_wildcard(text)]
-    unparted = none_of(regexp(name, _PARTED_SCRIPTS))
+    unparted = none_of(_regexp(name, _PARTED_SCRIPTS))
     if _is_plain(phrase) and (found := _in_ascii_tokens(name, phrase.terms)):
         certain = any_of(found.certain, *(phrases if len(phrase.terms) > 1 else ()))
         return Selection(all_of(certain, unparted), found.doubtful)
-    return Selection(all_of(any_of(*phrases), unparted), holding_pieces(name, spelled))
-
-
-def holding_pieces(name: str, folded: str) -> Json:
-    """A superset of the analyzed values in which each run of letters of a text is found."""
-    return any_of(containing(name, _ANALYZED_PIECE.findall(folded)), regexp(name, _CUT))
+    return Selection(
+        all_of(any_of(*phrases), unparted), perhaps_in_standard_tokens(name, phrase.terms)
+    )
 
 
 def _in_ascii_tokens(name: str, terms: Sequence[str]) -> Selection | None:
@@ -135,13 +139,12 @@ def _in_ascii_tokens(name: str, terms: Sequence[str]) -> Selection | None:
         tail = "(" * (len(words) - 2) + "".join(f"{word}{gap})?" for word in words[1:-1])
         tail = f"{_MAYBE_SEPARATOR}*{tail}{words[-1]}{end}"
     before_cut = start + _any_beginning([*atoms[0], f"{_MAYBE_SEPARATOR}.*"])
-    if not fits(strict, loose, head, tail, before_cut):
+    if not _fits(strict, loose, head, tail, before_cut):
         return None
-    cut = ALL if "*" in "".join(terms[1:]) else regexp(name, before_cut)
-    # The first test is the same for every phrase, so a cluster caches it, and it is seldom true.
-    unusual = all_of(
-        regexp(name, f"{_NOT_ASCII}|{_CUT}"),
-        any_of(regexp(name, loose), all_of(regexp(name, _CUT), cut)),
+    cut = ALL if "*" in "".join(terms[1:]) else _regexp(name, before_cut)
+    # The first test of each pair is the same for every phrase, so a cluster caches it.
+    unusual = any_of(
+        all_of(_regexp(name, _NOT_ASCII), _regexp(name, loose)), all_of(_regexp(name, _CUT), cut)
     )
-    spread = all_of(regexp(name, tail), regexp(name, head)) if head else NONE
-    return Selection(regexp(name, strict), any_of(unusual, spread))
+    spread = all_of(_regexp(name, tail), _regexp(name, head)) if head else NONE
+    return Selection(_regexp(name, strict), any_of(unusual, spread))

@@ -66,33 +66,41 @@ def make_events(count=1500):
 EVENTS = make_events()
 
 
-def load_opensearch(server, name):
-    """`level` and `tags` are left to the dynamic mapping."""
-    types = {"id": "long", "ts": "date", "host": "keyword", "message": "text", "status": "integer"}
-    types |= {"bytes": "long", "ratio": "double", "ok": "boolean"}
-    properties = {field: {"type": of} for field, of in types.items()}
-    settings = {"max_result_window": 300}
-    server.load(name, EVENTS.to_pylist(), properties, shards=3, settings=settings)
+_TYPES = {
+    pa.int32(): ("integer", "Nullable(Int32)", "integer"),
+    pa.int64(): ("long", "Nullable(Int64)", "bigint"),
+    pa.float64(): ("double", "Nullable(Float64)", "double"),
+    pa.bool_(): ("boolean", "Nullable(Bool)", "boolean"),
+    pa.string(): ("keyword", "Nullable(String)", "varchar"),
+    pa.list_(pa.string()): ("keyword", "Array(String)", "array(varchar)"),
+    pa.timestamp("ms", "UTC"): ("date", "DateTime64(3, 'America/New_York')", "varchar"),
+}
+"""In OpenSearch, in ClickHouse, and in the JSON that Trino is loaded from."""
 
 
-CLICKHOUSE_COLUMNS = """id Int64, ts DateTime64(3, 'America/New_York'),
-    host LowCardinality(Nullable(String)), level Nullable(String), message Nullable(String),
-    status Nullable(Int32), bytes Nullable(Int64), ratio Nullable(Float64), ok Nullable(Bool),
-    tags Array(String)"""
+def load_opensearch(server, name, rows):
+    """`level` and `tags` are left to the dynamic mapping. Pages are short, so scans take many."""
+    properties = {
+        field.name: {"type": "text" if field.name == "message" else _TYPES[field.type][0]}
+        for field in rows.schema
+        if field.name not in ("level", "tags")
+    }
+    server.load(name, rows.to_pylist(), properties, shards=2, settings={"max_result_window": 300})
 
 
-def load_clickhouse(server, name):
-    server.load(name, CLICKHOUSE_COLUMNS, EVENTS.to_pylist(), "MergeTree ORDER BY ts")
+def load_clickhouse(server, name, rows):
+    columns = ", ".join(f"{field.name} {_TYPES[field.type][1]}" for field in rows.schema)
+    key = "ts" if "ts" in rows.schema.names else "tuple()"
+    server.load(name, columns, rows.to_pylist(), f"MergeTree ORDER BY {key}")
 
 
-def load_trino(server, name):
-    columns = """id bigint, ts varchar, host varchar, level varchar, message varchar,
-        status integer, bytes bigint, ratio double, ok boolean, tags array(varchar)"""
-    rows = orjson.dumps(EVENTS.to_pylist()).decode().replace("'", "''")
+def load_trino(server, name, rows):
+    columns = ", ".join(f"{field.name} {_TYPES[field.type][2]}" for field in rows.schema)
+    time = "from_iso8601_timestamp(ts) AT TIME ZONE 'Asia/Kolkata' AS ts"
+    outputs = ", ".join(time if column == "ts" else column for column in rows.schema.names)
+    json = orjson.dumps(rows.to_pylist()).decode().replace("'", "''")
     server.execute(f"DROP TABLE IF EXISTS {name}")
     server.execute(
-        f"""CREATE TABLE {name} AS
-        SELECT id, from_iso8601_timestamp(ts) AT TIME ZONE 'Asia/Kolkata' AS ts,
-            {", ".join(SCHEMA.names[2:])}
-        FROM UNNEST(CAST(JSON '{rows}' AS array(row({columns}))))"""
+        f"CREATE TABLE {name} AS SELECT {outputs}"
+        f" FROM UNNEST(CAST(JSON '{json}' AS array(row({columns}))))"
     )

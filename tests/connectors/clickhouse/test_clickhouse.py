@@ -81,7 +81,9 @@ NESTED = {
 def test_every_type_is_read_and_compared_as_it_is_shown(table):
     cases = TYPES | NESTED
     found = table(", ".join(f"{sql} AS c{i}" for i, sql in enumerate(cases)))
-    assert pushed(found, columns=found.schema.by_name) == [tuple(cases.values())]
+    assert pushed(found, columns=list(found.schema.by_name)[: len(cases)]) == [
+        tuple(cases.values())
+    ]
     for field, value in zip(found.schema.fields, TYPES.values(), strict=False):
         constant = value
         if pa.types.is_timestamp(field.type):
@@ -103,6 +105,24 @@ def test_a_named_tuple_is_an_object(table):
 def test_json(table):
     found = table("""CAST('{"a": {"b": 1}, "c": "x"}', 'JSON') AS doc""")
     assert values(found, "doc") == ['{"a":{"b":1},"c":"x"}']
+    assert pushed(found, In("doc.c", ("x",)), keys=["doc.a.b"]) == [("1",)]
+
+
+@pytest.mark.parametrize("key_type", ["String", "LowCardinality(String)"])
+def test_a_missing_map_key_is_null(table, key_type):
+    maps = "arrayJoin([map('a', 'x'), map('a', '', 'b.c', 'y'), map('b.c', 'y')])"
+    found = table(f"{maps} AS attrs", f"(attrs Map({key_type}, String))")
+    assert [field.name for field in found.schema.fields if not field.hidden] == ["attrs"]
+    assert values(found, "attrs.a") == ["", "x", None]
+    assert values(found, "attrs.b.c", In("attrs.a", ("",))) == ["y"]
+    assert values(found, "attrs.a", Not(Exists("attrs.a"))) == [None]
+    assert pushed(found, keys=["attrs.b.c"], aggregates=[COUNT]) == [("y", 2), (None, 1)]
+
+
+def test_the_owner_may_ask_for_clickhouse_tokens(table):
+    rows, word = "arrayJoin(['a Timeout', '“timeout”']) AS m", Match(("m",), Phrase("timeout"))
+    assert count(table(rows), word) == 2
+    assert count(table(rows, use_index_analyzers=True), word) == 1
 
 
 def test_aggregates_over_no_rows(table):
@@ -204,6 +224,14 @@ def test_a_replacing_table_is_read_as_if_merged(clickhouse, table, connect):
     assert (count(found), values(found, "k")) == (1, [1])
     unmerged = connect(without_final=["default.tr*"]).open_table("default", "trap")
     assert (count(unmerged), values(unmerged, "k")) == (2, [1, 1])
+
+
+def test_a_merge_table_is_read_as_if_merged_when_listed(clickhouse, table, connect):
+    table("1 AS k", engine="ReplacingMergeTree ORDER BY k")
+    clickhouse.execute("SYSTEM STOP MERGES trap")
+    clickhouse.execute("INSERT INTO trap VALUES (1)")
+    clickhouse.load("trap_over", "k UInt8", engine="Merge('default', '^trap$')")
+    assert count(connect(with_final=["*.trap_over"]).open_table("default", "trap_over")) == 1
 
 
 def test_a_new_column_is_seen_at_once(clickhouse, table, connect):

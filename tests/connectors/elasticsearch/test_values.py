@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from opsql.connectors.contract import Aggregate, Grouping, Scan, SortKey, Support, TimeBucket
-from opsql.connectors.predicates import Compare, Exists, In, Like, Match, Not, Or
+from opsql.connectors.predicates import Compare, Exists, In, Like, Match, Not, Or, Regex
 from opsql.errors import DataError, NotSupportedError
 from opsql.schema import Kind
 from opsql.tokens import Phrase
@@ -228,3 +228,18 @@ def test_another_analyzer_is_not_trusted_unless_asked(index):
 def test_more_columns_than_a_search_may_take_from_doc_values(index):
     document = {f"n{number}": number for number in range(130)}
     assert pushed(index([document]), columns=list(document)) == [tuple(range(130))]
+
+
+def test_a_word_in_any_of_very_many_fields(index):
+    documents = [{f"f{n}": "fine" for n in range(150)}, {"f7": "a.timeout"}, {"f8": "timeouts"}]
+    table = index(documents)
+    assert values(table, "f7", Match(table.schema.default_fields, Phrase("timeout"))) == [
+        "a.timeout"
+    ]
+
+
+@pytest.mark.parametrize("of", ["text", "keyword"])
+def test_a_regex_pulls_only_the_rows_with_its_literals(index, of):
+    documents = [{"m": "fine"}] * 20 + [{"m": "took 12 ms"}, {"m": "took ages"}]
+    table = index(documents, {"max_rows": 2}, m=of)
+    assert count(table, Regex("m", r"took \d+")) == 1
