@@ -1,1 +1,5 @@
-"""Local files as tables, and the readers that `opsql ingest` shares with them."""
+"""Reads local files into Arrow: for ingest, for a search without ingest, and as a catalog."""
+
+from opsql.connectors.files.connector import Connector
+
+__all__ = ["Connector"]

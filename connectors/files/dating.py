@@ -20,7 +20,7 @@ _LOOKED_AT_CHARACTERS = 120
 
 def time_pattern(sample: pa.Array) -> str | None:
     """The spelling that most of the lines have near their start."""
-    patterns = [rf"^.{{0,{_LOOKED_AT_CHARACTERS}}}?\b(?P<time>{one})" for one in _SPELLINGS]
+    patterns = [rf"^(?:.{{0,{_LOOKED_AT_CHARACTERS}}}?\D)??(?P<time>{one})" for one in _SPELLINGS]
     counts = {p: pc.match_substring_regex(sample, p).true_count for p in patterns}
     best = max(counts, key=counts.__getitem__)
     return best if 2 * counts[best] >= len(sample) > 0 else None

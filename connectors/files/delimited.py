@@ -26,7 +26,7 @@ class Delimited:
     def __init__(self, head: bytes, likeliest_delimiter: str, reading: Reading) -> None:
         header = find_header(head, likeliest_delimiter)
         self.first = header.end
-        self._delimiter, self._names = header.delimiter, header.names
+        self._delimiter, self.names = header.delimiter, header.names
         self._header = head[header.start : header.end].strip(b"\r\n")
         self._spaced = f"{self._delimiter} ".encode() in self._header
         self._has_quoting = self._delimiter != "\t" or _quotes_whole_fields(head)
@@ -93,7 +93,7 @@ class Delimited:
         table = pyarrow.csv.read_csv(
             rows,
             pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=rows.size + 1, column_names=self._names
+                use_threads=False, block_size=rows.size + 1, column_names=self.names
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._delimiter,
@@ -101,7 +101,7 @@ class Delimited:
                 newlines_in_values=True,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(self._names, pa.string()),
+                column_types=dict.fromkeys(self.names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
@@ -111,7 +111,7 @@ class Delimited:
     def _irregular(self, rows: list[str]) -> Iterator[dict[str, str | None]]:
         csv.field_size_limit(MAX_EVENT_BYTES)
         quoting = csv.QUOTE_MINIMAL if self._has_quoting else csv.QUOTE_NONE
-        names = self._names
+        names = self.names
         for cells in csv.reader(
             rows, delimiter=self._delimiter, skipinitialspace=self._spaced, quoting=quoting
         ):

@@ -11,6 +11,7 @@ from opsql.connectors.files.blocks import Data, Offsets
 from opsql.connectors.files.json_lines import holds_only_objects, parse_json_lines
 from opsql.connectors.files.json_values import load_json
 from opsql.connectors.files.lines import after_byte_order_mark
+from opsql.connectors.files.traces import OBJECT_LINE
 from opsql.errors import DataError
 
 _QUOTE, _OPEN, _CLOSE = b'"{}'
@@ -19,6 +20,7 @@ _IS_FILLER = np.zeros(256, np.bool_)
 _IS_FILLER[list(_BETWEEN_OBJECTS)] = True
 _ON_ONE_LINE = bytes.maketrans(b"\r\n", b"  ")
 _OPENING = re.compile(rb'\s*(?:\[\s*\]\s*$|\[\s*\{\s*["}]|\{[ \t\r]*\n\s*")')
+_BRACKET_ALONE = re.compile(rb"(?m)^[\[{]\r?$")
 _EXCERPT_CHARACTERS = 40
 
 
@@ -26,15 +28,13 @@ def looks_like_documents(head: bytes, *, named_json: bool) -> bool:
     """A log that merely begins with some JSON does not."""
     data = head[after_byte_order_mark(head) :]
     starts, ends = _objects(data)
-    if len(ends) and not data[: starts[0]].strip():
+    if named_json and _BRACKET_ALONE.search(data) and not OBJECT_LINE.match(data):
+        return True
+    opens = _OPENING.match(data) is not None
+    if not opens and len(ends) and not data[: starts[0]].strip():
         first, following = data[starts[0] : ends[0]], data[ends[0] :].lstrip(b" \t")
-        opens = b"\n" in first or following.startswith((b"{", b","))
-        opens = opens and not _fault(first)
-    else:
-        opens = False
-    if not opens and not _OPENING.match(data):
-        return False
-    return named_json or _stray(data, starts, ends) is None
+        opens = (b"\n" in first or following.startswith((b"{", b","))) and not _fault(first)
+    return opens and (named_json or _stray(data, starts, ends) is None)
 
 
 class JsonDocuments:

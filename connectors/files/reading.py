@@ -1,11 +1,10 @@
 """What a user may say about how files are written."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from opsql.errors import ProgrammingError, unknown_name
-from opsql.schema import TIME_FIELD_NAMES
 
 FORMATS = ("lines", "json", "csv", "tsv", "parquet", "avro")
 
@@ -19,9 +18,9 @@ class Reading:
     encoding: str = "utf-8"
     date_order: DateOrder | None = None
     """Of a CSV time such as 01/02/2024."""
-    time_fields: Collection[str] = TIME_FIELD_NAMES
-    text_fields: Collection[str] = ()
-    """CSV columns to keep as written, even if they look like numbers."""
+    time_field: str | None = None
+    declared: Mapping[str, str] = field(default_factory=dict)
+    """Types by field, which settle what a CSV value is where its spelling does not."""
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):

@@ -41,8 +41,8 @@ class Sieve:
         spellings = _spellings(needle)
         written = "".join(_any_of(map(_as_bytes, cases)) for cases in spellings)
         # JSON may write any character as an escape.
-        units = {case.encode("utf-16-be")[-2:].hex() for cases in spellings for case in cases}
-        # Classes of digits take in a few more, and scan twice as fast as a list of them would.
+        units = {case.encode("utf-16-be")[-2:].hex()[:3] for cases in spellings for case in cases}
+        # Leaving its last digit open takes in a few more, and scans twice as fast.
         escape = "".join(f"[{''.join(set(digits))}]" for digits in zip(*units, strict=True))
         self._database = hyperscan.Database()
         self._database.compile(

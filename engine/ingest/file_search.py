@@ -1,7 +1,7 @@
 """Gathers the events of files for a search, parsing only those that may hold its words."""
 
+import mmap
 import os
-import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -35,8 +35,7 @@ from opsql.tokens import Phrase
 FILE = "_file"
 """Names each event's file, where there may be several."""
 
-# Small enough to be scanned while it is still in the processor's cache.
-_SCAN_BYTES = 2**18
+_SCAN_BYTES = 2**20
 _TASK_BYTES = 2**24
 
 
@@ -69,7 +68,6 @@ class Gathering:
         self._names_files = names_files
         self._words_only = words_only
         self._sieve = (needle := needle_of(phrases)) and Sieve(needle)
-        self._buffers = threading.local()
 
     @property
     def has_skipped(self) -> bool:
@@ -124,7 +122,7 @@ class Gathering:
         sample = [] if self._words_only else [(0, lines.first + 1)]
         if isinstance(content, File) and content.is_plain and not content.head.startswith(b"\0"):
             tasks = range(0, content.status.st_size, _TASK_BYTES)
-            with closing(work_ahead(partial(self._scan, content, sieve), tasks)) as scans:
+            with closing(work_ahead(partial(_scan, content, sieve), tasks)) as scans:
                 hits = (span for _, spans in scans for span in spans.result())
                 read = partial(_read, content.fileno())
                 yield from events_around(chain(sample, hits), read, lines.first)
@@ -134,14 +132,6 @@ class Gathering:
             data = block.data.lstrip(b"\0")
             yield from events_around([*sample, *sieve.hits(data)], partial(_slice, data), 0)
             sample = []
-
-    def _scan(self, file: File, sieve: Sieve, start: int) -> list[Span]:
-        if not hasattr(self._buffers, "view"):
-            self._buffers.view = memoryview(bytearray(_SCAN_BYTES + OVERLAP_BYTES))
-        view, spans = self._buffers.view, []
-        for offset in range(start, min(start + _TASK_BYTES, file.status.st_size), _SCAN_BYTES):
-            spans += sieve.hits(view[: os.preadv(file.fileno(), [view], offset)], offset)
-        return spans
 
     def _events(self, job: Job) -> list[pa.RecordBatch]:
         batches = []
@@ -192,6 +182,19 @@ def _numbered(events: pa.RecordBatch, first: int, undated_ns: int) -> pa.RecordB
 def _plain_lines(reader: Reader) -> LinesWithTraces | None:
     syntax = reader.syntax if isinstance(reader, TextReader) else None
     return syntax if isinstance(syntax, LinesWithTraces) else None
+
+
+def _scan(file: File, sieve: Sieve, start: int) -> list[Span]:
+    """Copying the bytes out would take longer than scanning them, so they are mapped."""
+    size = min(os.fstat(file.fileno()).st_size - start, _TASK_BYTES + OVERLAP_BYTES)
+    if size <= 0:
+        return []
+    view = memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start))
+    return [
+        span
+        for at in range(0, min(size, _TASK_BYTES), _SCAN_BYTES)
+        for span in sieve.hits(view[at : at + _SCAN_BYTES + OVERLAP_BYTES], start + at)
+    ]
 
 
 def _read(descriptor: int, offset: int, count: int) -> bytes:

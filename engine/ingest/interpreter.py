@@ -7,13 +7,14 @@ import pyarrow.compute as pc
 
 from opsql.connectors.files.blocks import Syntax
 from opsql.connectors.files.content import Content
+from opsql.connectors.files.delimited import Delimited
 from opsql.connectors.files.formats import Reader, TextReader, open_reader
 from opsql.connectors.files.lines import MESSAGE, split_lines
 from opsql.connectors.files.reading import Reading
 from opsql.connectors.files.runtimes import RuntimeLines, is_runtime_log
 from opsql.connectors.files.text import Lines, LinesWithTraces
 from opsql.connectors.files.traces import opens_event
-from opsql.engine.ingest.recognition import Recognised, recognise
+from opsql.engine.ingest.recognition import Recognised, recognise, recognise_header
 from opsql.engine.ingest.routes import Route
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ class Interpreter:
 
 
 def recognise_file(reader: Reader) -> Recognised:
+    if isinstance(reader, TextReader) and isinstance(reader.syntax, Delimited):
+        return recognise_header(reader.syntax.names)
     if not isinstance(reader, TextReader) or not isinstance(reader.syntax, Lines):
         return Recognised()
     head = reader.content.head[reader.syntax.first :].lstrip(b"\0")

@@ -22,7 +22,6 @@ from opsql.engine.ingest.routes import Route, route_block
 from opsql.engine.ingest.targets import NO_ROWS, Batches, Targets
 from opsql.engine.ingest.watcher import POLL_SECONDS, Opened, Watcher
 from opsql.errors import DataError, IntegrityError, OperationalError, ProgrammingError
-from opsql.storage.declared import KINDS
 from opsql.storage.settings import ERRORS_TABLE
 
 if TYPE_CHECKING:
@@ -74,9 +73,7 @@ def ingest(
     """
     targets = Targets(connector, table, schema, time_field, zone)
     summary = summary or Summary()
-    text_fields = [name for name, kind in (schema or {}).items() if kind in KINDS]
-    time_fields = (time_field,) if time_field else reading.time_fields
-    reading = replace(reading, text_fields=text_fields, time_fields=time_fields)
+    reading = replace(reading, time_field=time_field, declared=schema or {})
     interpreter = Interpreter(pipeline, reading, zone)
     _Loader(list(map(str, files)), targets, interpreter, follow_until, summary).load()
     return summary

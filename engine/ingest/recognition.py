@@ -1,5 +1,6 @@
 """Gives lines of well-known formats their time and fields, when there is no script."""
 
+from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -11,8 +12,12 @@ from opsql.connectors.files.dating import time_pattern, times_of
 from opsql.connectors.files.json_lines import parse_json_texts
 from opsql.connectors.files.lines import MESSAGE
 from opsql.engine.ingest.routes import DEFAULT_TARGET, Route, Routed, unchanged
-from opsql.schema import TIME
+from opsql.schema import TIME, TIME_FIELD_NAMES
+from opsql.storage.events import prepare_events
 from opsql.types import as_text
+
+UNDATED_NS = 1
+"""Given as the time of arrival, it tells which events have no time of their own."""
 
 _SAMPLE_LINES = 100
 _SYSLOG_TIME = r"(?:[A-Z][a-z]{2} +\d\d? \d\d:\d\d:\d\d\S*|\d{4}-\d\d-\d\dT\S+)"
@@ -51,6 +56,7 @@ class Recognised(NamedTuple):
     layout: Layout | None = None
     time_pattern: str | None = None
     is_json: bool = False
+    time_column: str | None = None
 
     def route(self, zone: str) -> Route:
         """The line stays in `message`, and one that does not fit is left as it is."""
@@ -59,7 +65,9 @@ class Recognised(NamedTuple):
         return _compiled(self.layout.script, zone) if self.layout else self.time_only(zone)
 
     def time_only(self, zone: str) -> Route:
-        pattern = self.time_pattern
+        pattern, column = self.time_pattern, self.time_column
+        if column:
+            return lambda events: unchanged(_timed_by(events, column, zone))
         return lambda events: unchanged(_dated(events, pattern, zone) if pattern else events)
 
 
@@ -75,6 +83,15 @@ def recognise(messages: pa.Array) -> Recognised:
     return Recognised(next(fitting, None), time_pattern(sample))
 
 
+def recognise_header(names: Collection[str]) -> Recognised:
+    """People write `Timestamp` at the head of a column where a program writes `timestamp`."""
+    if {TIME, *TIME_FIELD_NAMES}.isdisjoint(names):
+        by_lower_case = {name.lower(): name for name in names}
+        alike = (by_lower_case[name] for name in TIME_FIELD_NAMES if name in by_lower_case)
+        return Recognised(time_column=next(alike, None))
+    return Recognised()
+
+
 @cache
 def _compiled(script: str, zone: str) -> Route:
     from opsql.engine.pipeline import Pipeline
@@ -87,6 +104,17 @@ def _dated(events: pa.RecordBatch, pattern: str, zone: str) -> pa.RecordBatch:
     if MESSAGE in names and TIME not in names and pa.types.is_string(events[MESSAGE].type):
         events = events.append_column(TIME, times_of(events[MESSAGE], pattern, zone))
     return events
+
+
+def _timed_by(events: pa.RecordBatch, column: str, zone: str) -> pa.RecordBatch:
+    if column not in events.schema.names:
+        return events
+    # Through the store's own rule, which knows a duration from a time.
+    named = pa.record_batch({column.lower(): events[column]})
+    times = prepare_events(named, zone=zone, arrival_ns=UNDATED_NS)[TIME]
+    return events.append_column(
+        TIME, pc.if_else(pc.equal(times.view(pa.int64()), UNDATED_NS), None, times)
+    )
 
 
 def _with_json_fields(events: pa.RecordBatch) -> list[Routed]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from opsql import errors
 from opsql.connectors.files.reading import Reading
 from opsql.errors import DataError
 
@@ -121,7 +122,7 @@ def test_csv_as_people_save_it(home, text):
         ('a,b\n5" disk,"x\ny"\nq,r\n', [{"a": '5" disk', "b": "x\ny"}, {"a": "q", "b": "r"}]),
         ("zip,phone\n01234,+4412\n", [{"zip": "01234", "phone": "+4412"}]),
         ("id,ok\n12345678901234567890123,TRUE\n", [{"id": "12345678901234567890123", "ok": True}]),
-        ('ports,n\n"80,443",N/A\n22,5\n', [{"ports": "80,443"}, {"ports": "22", "n": 5}]),
+        ("a,n\n\u22121.5,N/A\ninf,5\n", [{"a": -1.5}, {"a": float("inf"), "n": 5}]),
         ("country,n\nNA,1\n", [{"country": "NA", "n": 1}]),
         ('a\tb\n"x" y\t"z\nq\tr\n', [{"a": '"x" y', "b": '"z'}, {"a": "q", "b": "r"}]),
         ("a,b\n", []),
@@ -134,10 +135,26 @@ def test_csv_loses_no_value(home, text, expected):
     assert home.rows() == expected
 
 
-def test_a_declared_keyword_is_kept_as_written(home):
-    home.write("a.csv", "version,n\n1.10,1\n")
-    home.ingest("a.csv", schema={"version": "keyword"})
-    assert home.rows() == [{"version": "1.10", "n": 1}]
+def test_a_declared_type_settles_what_a_value_is(home):
+    home.write("a.csv", 'version,n\n1.10,"1,200"\n')
+    home.ingest("a.csv", schema={"version": "keyword", "n": "long"})
+    assert home.rows() == [{"version": "1.10", "n": 1200}]
+
+
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        ('n\n"80,443"\n22\n', "'80,443' may not be one number"),
+        ("n\n(5)\n1\n2\n3\n", r"column 'n' is kept as text: '\(5\)' is not a number"),
+        ("Time,n\n45352.5,x\n", "'45352.5' in 'Time' is not a time"),
+        ("Date,n\n2024-03-01,x\n", "is 'Date' their --time-field"),
+    ],
+)
+def test_what_is_not_understood_is_kept_and_named(home, text, doubt):
+    home.write("a.csv", text)
+    with pytest.warns(errors.Warning, match=doubt):
+        home.ingest("a.csv")
+    assert home.rows()[0]["n"] in text
 
 
 @pytest.mark.parametrize(
@@ -151,7 +168,7 @@ def test_a_declared_keyword_is_kept_as_written(home):
     ],
 )
 def test_csv_dates(home, times, order):
-    home.write("a.csv", "time,n\n" + "".join(f"{time},1\n" for time in times))
+    home.write("a.csv", "Time,n\n" + "".join(f"{time},1\n" for time in times))
     home.ingest("a.csv", reading=Reading(date_order=order), zone="Europe/Paris")
     assert home.rows("t", "_time")[0]["_time"] == datetime(2024, 1, 2, 9, tzinfo=UTC)
 
@@ -167,6 +184,7 @@ def test_csv_dates(home, times, order):
         ("a.log", "one\n".encode("utf-16-le"), "not UTF-8"),
         ("a.log", "one\rtwo\rthree", "CR alone"),
         ("a.json", '[{"a": 1}, {"a": ', "ends inside"),
+        ("a.json", '// note\n[\n{"a": 1}]', "expected a JSON object at '// note"),
         ("a.json", '[{"a": 1,}]', "not valid JSON"),
         ("a.json", '[{"a": 1}, 5]', "expected a JSON object at '5]'"),
         ("a.gz", gzip.compress(b"one\n")[:-9], "gzip data is damaged or cut short"),
