@@ -11,7 +11,7 @@ from opsql.translators.sql.casts import cast
 from opsql.translators.sql.functions import AGGREGATES, REFUSED, SCALARS, WINDOW_FUNCTIONS
 from opsql.translators.sql.plan import Aggregation, Call, Column, Constant, Expression, Lambda
 from opsql.translators.sql.signatures import Argument, Function, NullArgumentError, OpenLambda, Site
-from opsql.translators.sql.templates import physical, slots, typed
+from opsql.translators.sql.templates import Checked, physical, slots, typed
 from opsql.translators.sql.walk import is_repeatable, parts
 
 _MOST_PARTS_TO_COPY = 30
@@ -21,7 +21,7 @@ class Builder:
     """Holds what a query's expressions share: its time zone and its reading of the clock."""
 
     def __init__(self, zone: str = "UTC", now: Callable[[], int] = time.time_ns) -> None:
-        self.zone = zone
+        self.zone: str = zone
         self._read_clock = now
 
     @cached_property
@@ -80,7 +80,9 @@ def _is_operator(forms: list[Function]) -> bool:
 
 def _translate(function: Function, site: Site) -> Expression:
     result: str | Expression
-    if isinstance(function.sql, str):
+    if isinstance(function.sql, Checked):
+        result = function.sql
+    elif isinstance(function.sql, str):
         result = function.sql.replace("$*", ", ".join(slots(len(site.arguments))))
         result = result.replace("$T", physical(site.type))
     else:

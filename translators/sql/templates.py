@@ -139,10 +139,17 @@ def any_true(tests: str) -> str:
     return let(verdict, tests=tests)
 
 
-def or_fail(lenient: str, reason: str) -> str:
-    """A template that gives null for an unfit `$0`, made to fail there."""
-    checked = unless("fit IS NULL AND $0 IS NOT NULL", reason + ": ", "fit", "$0")
-    return let(checked, fit=lenient)
+class Checked(str):
+    """A template that fails for an unfit `$0`, with the one that gives null instead."""
+
+    lenient: str
+
+
+def or_fail(lenient: str, reason: str) -> Checked:
+    test = unless("fit IS NULL AND $0 IS NOT NULL", reason + ": ", "fit", "$0")
+    checked = Checked(let(test, fit=lenient))
+    checked.lenient = lenient
+    return checked
 
 
 def unless(broken: str, reason: str, value: str, culprit: str = "") -> str:

@@ -7,7 +7,17 @@ from opsql.translators.sql import types as t
 from opsql.translators.sql.casts import json, scalars, text
 from opsql.translators.sql.casts.constants import convert
 from opsql.translators.sql.plan import Call, Constant, Expression
-from opsql.translators.sql.templates import each, or_fail, pack, strict, through, typed, unless
+from opsql.translators.sql.templates import (
+    Checked,
+    each,
+    let,
+    or_fail,
+    pack,
+    strict,
+    through,
+    typed,
+    unless,
+)
 
 
 def cast(value: Expression, to: t.Type, zone: str = "UTC") -> Expression:
@@ -24,15 +34,11 @@ def try_cast(value: Expression, to: t.Type, zone: str) -> Expression:
     strictly = cast(value, to, zone)
     if strictly is value or not isinstance(strictly, Call):
         return strictly
-    # DuckDB's TRY goes row by row once one has failed, so text is tested instead.
-    lenient = text.reader(to, zone) if value.type == t.VARCHAR else None
-    # The operand's own failures must not be caught.
-    return Call(
-        "try_cast",
-        (value,),
-        to,
-        lenient or f"invoke(lambda given: TRY({through(strictly.sql, 'given')}), $0)",
-    )
+    if isinstance(strictly.sql, Checked):
+        return Call("try_cast", (value,), to, strictly.sql.lenient)
+    # The operand is evaluated first, so that its own failures are not caught.
+    sql = let(f"TRY({through(strictly.sql, 'given')})", given="$0")
+    return Call("try_cast", (value,), to, sql)
 
 
 def limited_text(value: Expression, length: int, zone: str) -> Expression:

@@ -3,7 +3,7 @@
 from opsql.translators.sql import moments
 from opsql.translators.sql import types as t
 from opsql.translators.sql.casts.scalars import IPV4_PREFIX
-from opsql.translators.sql.templates import physical, quote, steps, through
+from opsql.translators.sql.templates import let, physical, quote, steps, through
 
 _DIGITS = r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 _CLOCK = r"([01]?\d|2[0-3]):([0-5]?\d)(?::([0-5]?\d)(?:\.(\d+))?)?"
@@ -75,8 +75,9 @@ def timestamp_reader(pattern: str, to: t.Type, zone: str) -> str:
 
 
 def _address_reader() -> str:
-    octets = ", ".join(f"CAST(split_part($0, '.', {n}) AS INT)" for n in range(1, 5))
-    four = _when_like(_IPV4, f"printf('%02x%02x%02x%02x', {octets})")
+    number = "((o[1] * 256 + o[2]) * 256 + o[3]) * 256 + o[4]"
+    digits = let(f"lpad(lower(hex({number})), 8, '0')", o="CAST(string_split($0, '.') AS BIGINT[])")
+    four = _when_like(_IPV4, digits)
     tail = through(four, "regexp_extract($0, '[^:]*$$')")
     group = "[0-9a-f]{1,4}"
     run = f"({group}(:{group})*)?"

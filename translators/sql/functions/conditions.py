@@ -7,7 +7,7 @@ from opsql.translators.sql.coercion import unify
 from opsql.translators.sql.functions.comparisons import equal
 from opsql.translators.sql.plan import Call, Constant, Expression
 from opsql.translators.sql.signatures import Function, Site
-from opsql.translators.sql.templates import fill, slots, strict, through
+from opsql.translators.sql.templates import Checked, fill, slots, strict, through
 from opsql.translators.sql.walk import is_repeatable
 
 
@@ -37,10 +37,14 @@ def _nullif(site: Site) -> Expression:
     return Call("nullif", (first, site.arguments[1]), first.type, sql)
 
 
-def _try(site: Site) -> str:
-    if not is_repeatable(site.arguments[0]):
+def _try(site: Site) -> Expression:
+    [value] = site.arguments
+    if not is_repeatable(value):
         raise NotSupportedError("TRY cannot hold a subquery or a random value")
-    return "TRY($0)"
+    # DuckDB's TRY goes row by row once one has failed, which is many times slower.
+    if isinstance(value, Call) and isinstance(value.sql, Checked):
+        value = Call(f"try_{value.name}", value.arguments, value.type, value.sql.lenient)
+    return Call("try", (value,), value.type, "TRY($0)")
 
 
 def _extreme(site: Site) -> str:

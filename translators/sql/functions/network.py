@@ -53,24 +53,17 @@ def _parameter() -> str:
 
 
 def _contains(_: Site) -> str:
-    def bits(address: str) -> str:
-        return f"CAST(CAST(unhex({address}) AS BIT) AS VARCHAR)"
-
     first = through(conversion(t.VARCHAR, t.IPADDRESS, ""), "split_part($0, '/', 1)")
-    is_four = "NOT contains($0, ':')"
-    size = f"TRY_CAST(split_part($0, '/', 2) AS UTINYINT) + CASE WHEN {is_four} THEN 96 ELSE 0 END"
-    # Written without the address, so that DuckDB works out a constant block only once.
-    prefix = let(
-        unless(
-            "size IS NULL OR size > 128 OR contains(base[size + 1:], '1')",
-            "this is not a CIDR block: ",
-            "left(base, size)",
-            "$0",
-        ),
-        base=bits(first),
+    size = "TRY_CAST(split_part($0, '/', 2) AS UTINYINT)::INT + 96 * (NOT contains($0, ':'))::INT"
+    last = "lower(hex(CAST(CAST(rpad(left(bits, size), 128, '1') AS BIT) AS BLOB)))"
+    unfit = "$0 IS NOT NULL AND (size IS NULL OR size > 128 OR contains(bits[size + 1:], '1'))"
+    last = let(
+        unless(unfit, "this is not a CIDR block: ", last, "$0"),
+        bits=f"CAST(CAST(unhex({first}) AS BIT) AS VARCHAR)",
         size=size,
     )
-    return f"starts_with({bits('$1')}, {prefix})"
+    # The ends are written without the address, so that DuckDB works out constant ones only once.
+    return f"$1 <= {last} AND $1 >= {first}"
 
 
 ROWS = (

@@ -11,6 +11,8 @@ _SPACES = quote(
     "\t\n\v\f\r\x1c\x1d\x1e\x1f \u1680\u2028\u2029\u205f\u3000"
     + "".join(chr(point) for point in range(0x2000, 0x200B) if point != 0x2007)
 )
+# Far quicker than trimming.
+_HAS_SPACE_AT_AN_END = f"contains({_SPACES}, left($0, 1)) OR contains({_SPACES}, right($0, 1))"
 _LONGEST = 2**31 - 1
 _MOST_PADDING = 1 << 20
 
@@ -156,7 +158,7 @@ ROWS = (
         for row in (
             Function(
                 f"{name}(varchar) -> varchar",
-                f"{name}($0, {_SPACES})",
+                f"CASE WHEN {_HAS_SPACE_AT_AN_END} THEN {name}($0, {_SPACES}) ELSE $0 END",
                 f"Removes white space, or these characters, from {where}.",
             ),
             Function(f"{name}(varchar, varchar) -> varchar", f"{name}($0, $1)"),
