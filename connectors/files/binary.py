@@ -26,8 +26,8 @@ class _Rows(NamedTuple):
     def last(self) -> bool:
         return self.piece.last
 
-    def parse(self) -> list[Piece]:
-        return [self.piece]
+    def parse(self) -> Iterator[Piece]:
+        yield self.piece
 
     def divide(self, piece: Piece, edges: Sequence[int]) -> list[Piece]:
         return [
@@ -93,7 +93,7 @@ def read_avro(file: IO[bytes]) -> Iterator[pa.RecordBatch]:
     try:
         size = 0
         for block in fastavro.block_reader(file):
-            size += block.bytes_.getbuffer().nbytes
+            size += block.bytes_.getbuffer().nbytes  # type: ignore[attr-defined]
             records = iter(block)
             while some := list(islice(records, _BATCH_ROWS)):
                 rows += (r if isinstance(r, dict) else {"value": r} for r in some)

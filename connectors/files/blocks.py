@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -42,8 +42,8 @@ class Block(Protocol):
     @property
     def last(self) -> bool: ...
 
-    def parse(self) -> list[Piece]:
-        """At least one piece."""
+    def parse(self) -> Iterator[Piece]:
+        """At least one piece. Events with many different fields make many, and large ones."""
 
     def divide(self, piece: Piece, edges: Sequence[int]) -> list[Piece]:
         """One of its pieces as several, each with the rows from an edge to the next."""
@@ -77,36 +77,37 @@ class TextBlock:
     open_ended: bool = False
     last: bool = False
 
-    def parse(self) -> list[Piece]:
-        batches = [batch for batch in self.syntax.parse(self._text()) if batch.num_rows]
-        if batches:
-            return self._pieces(batches, 0, len(self.data))
-        return [self.extent()]
+    def parse(self) -> Iterator[Piece]:
+        batches = filter(len, self.syntax.parse(self._text()))
+        if (first := next(batches, None)) is None:
+            return iter([self.extent()])
+        return self._pieces(chain([first], batches), 0, len(self.data))
 
     def extent(self) -> Piece:
         """The whole block as one piece, without its events."""
         # What ends a file and is no event, such as an array's bracket, may yet be replaced.
         if self.open_ended and not len(self.syntax.starts(self._text())):
             return self._piece(pa.record_batch({}), 0, 0)._replace(last=self.last)
-        return self._pieces([pa.record_batch({})], 0, len(self.data))[0]
+        return next(self._pieces(iter([pa.record_batch({})]), 0, len(self.data)))
 
     def divide(self, piece: Piece, edges: Sequence[int]) -> list[Piece]:
-        batches = [piece.events[first:end] for first, end in pairwise(edges)]
-        return self._pieces(batches, piece.start - self.start, piece.end - self.start)
+        batches = (piece.events[first:end] for first, end in pairwise(edges))
+        return list(self._pieces(batches, piece.start - self.start, piece.end - self.start))
 
     def _text(self) -> Data:
         hole = _hole(self.data)
         return b"\n" * hole + self.data[hole:] if hole else self.data
 
-    def _pieces(self, batches: list[pa.RecordBatch], start: int, end: int) -> list[Piece]:
-        cuts = []
-        if len(batches) > 1:
-            first_rows = np.cumsum([batch.num_rows for batch in batches[:-1]])
-            cuts = (start + self.syntax.starts(self._text()[start:end])[first_rows]).tolist()
-        pieces = list(map(self._piece, batches, [start, *cuts], [*cuts, end]))
-        if end == len(self.data):
-            pieces[-1] = pieces[-1]._replace(open_ended=self.open_ended, last=self.last)
-        return pieces
+    def _pieces(self, batches: Iterator[pa.RecordBatch], start: int, end: int) -> Iterator[Piece]:
+        batch, starts = next(batches), None
+        for following in batches:
+            if starts is None:
+                starts = start + self.syntax.starts(self._text()[start:end])
+            starts = starts[batch.num_rows :]
+            yield self._piece(batch, start, int(starts[0]))
+            batch, start = following, int(starts[0])
+        piece, is_final = self._piece(batch, start, end), end == len(self.data)
+        yield piece._replace(open_ended=self.open_ended, last=self.last) if is_final else piece
 
     def ending(self, end: int) -> bytes:
         return (self.before + self.data[max(end - END_BYTES, 0) : end])[-END_BYTES:]

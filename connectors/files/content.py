@@ -143,12 +143,12 @@ class File(Content):
     def _fill(self, offset: int, buffer: memoryview) -> int:
         if not self.is_plain:
             return super()._fill(offset, buffer)
-        self._raw.raw.seek(offset)
+        self._raw.raw.seek(offset, os.SEEK_SET)
         return os.readv(self.fileno(), [buffer[: max(self.status.st_size - offset, 0)]])
 
     def stored(self) -> IO[bytes]:
         # Arrow closes what it was given, and a later pass needs the file again.
-        self._raw.raw.seek(0)
+        self._raw.raw.seek(0, os.SEEK_SET)
         return open(self.fileno(), "rb", buffering=0, closefd=False)
 
 
@@ -165,7 +165,7 @@ class Pipe(Content):
 
     def _fill(self, offset: int, buffer: memoryview) -> int:
         if not self.is_plain:
-            filled = super()._fill(offset, buffer)
+            filled = 0 if self._exhausted else super()._fill(offset, buffer)
             self.ended = filled < len(buffer)
             return filled
         filled, deadline = 0, time.monotonic() + _PIPE_PATIENCE_SECONDS
@@ -180,6 +180,10 @@ class Pipe(Content):
             filled += count
         self.ended = self._exhausted
         return filled
+
+    def end_early(self) -> None:
+        """Read no more, so that what has been read can be stored."""
+        self._exhausted = True
 
     def _first(self, buffer: memoryview) -> int:
         return self._raw.readinto(buffer[: len(self._raw.peek())])

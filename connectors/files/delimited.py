@@ -110,10 +110,12 @@ class Delimited:
 
     def _irregular(self, rows: list[str]) -> Iterator[dict[str, str | None]]:
         csv.field_size_limit(MAX_EVENT_BYTES)
-        quoting = csv.QUOTE_MINIMAL if self._has_quoting else csv.QUOTE_NONE
         names = self.names
         for cells in csv.reader(
-            rows, delimiter=self._delimiter, skipinitialspace=self._spaced, quoting=quoting
+            rows,
+            delimiter=self._delimiter,
+            skipinitialspace=self._spaced,
+            quoting=csv.QUOTE_MINIMAL if self._has_quoting else csv.QUOTE_NONE,
         ):
             if len(cells) > _MAX_COLUMNS:
                 raise DataError(f"a row has over {_MAX_COLUMNS:,} columns")

@@ -56,18 +56,19 @@ class JsonDocuments:
         if len(starts) > len(ends):
             raise DataError(f"it ends inside the JSON object at {_excerpt(data[starts[-1] :])}")
         if not len(ends):
-            return iter(())
+            return
         lines = bytearray(data.translate(_ON_ONE_LINE))
         np.frombuffer(lines, np.uint8)[_gaps(len(data), starts, ends)] = ord("\n")
         touching = ends[:-1][ends[:-1] == starts[1:]]
         if len(touching):
             lines = bytearray(np.insert(np.frombuffer(lines, np.uint8), touching, ord("\n")).data)
-        batches = list(parse_json_lines(lines))
-        if not all(map(holds_only_objects, batches)):
-            for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        unchecked = zip(starts.tolist(), ends.tolist(), strict=True)
+        for batch in parse_json_lines(lines):
+            # What is not JSON has been taken for a line of text.
+            for start, end in () if holds_only_objects(batch) else unchecked:
                 if fault := _fault(data[start:end]):
                     raise DataError(fault)
-        return iter(batches)
+            yield batch
 
 
 def _objects(data: Data) -> tuple[Offsets, Offsets]:
@@ -89,7 +90,7 @@ def _gaps(size: int, starts: Offsets, ends: Offsets) -> Offsets:
     """The offset of every byte outside the objects."""
     firsts, limits = np.concatenate([[0], ends]), np.append(starts, size)[: len(ends) + 1]
     lengths = limits - firsts
-    return np.arange(lengths.sum()) + np.repeat(limits - np.cumsum(lengths), lengths)
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(limits - np.cumsum(lengths), lengths))
 
 
 def _stray(data: Data, starts: Offsets, ends: Offsets) -> int | None:

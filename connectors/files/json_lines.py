@@ -21,13 +21,17 @@ def parse_json_lines(data: bytes | bytearray) -> Iterator[pa.RecordBatch]:
         data = b"\n".join(map(_escape_line, data.split(b"\n")))
     if not OPENS_OBJECT.match(data):
         lines = split_lines(data)
-        if b"{" not in data or not pc.any(pc.match_substring_regex(lines, r"^\s*\{")).as_py():
+        if b"{" not in data or not any_opens_object(lines):
             return iter([pa.record_batch({MESSAGE: lines})])
     if len(data) <= (_TINY_BYTES if f"{__package__}.json_columns" in sys.modules else _SMALL_BYTES):
         return parse_each_line(data)
     from opsql.connectors.files.json_columns import scan_json_lines
 
     return scan_json_lines(data)
+
+
+def any_opens_object(lines: pa.Array) -> bool:
+    return bool(pc.starts_with(pc.ascii_ltrim(lines, " \t\r"), "{").true_count)
 
 
 def parse_json_texts(lines: pa.Array) -> Iterator[pa.RecordBatch]:

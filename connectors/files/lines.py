@@ -60,4 +60,4 @@ def line_starts(data: bytes | bytearray) -> np.ndarray:
     """Where each of `split_lines` begins."""
     bounds = line_bounds(data)
     filled = pc.not_equal(pc.ascii_ltrim(as_strings(data, bounds), " \t\r\n"), "")
-    return bounds[:-1][np.asarray(filled)]
+    return bounds[:-1].compress(np.asarray(filled))

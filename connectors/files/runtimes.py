@@ -35,7 +35,7 @@ class RuntimeLines(JoinedLines):
 
     def starts(self, data: Data) -> Offsets:
         opens = [_opens(*unwrapped) for unwrapped in self._unwrap(data)]
-        return line_starts(data)[np.concatenate([np.empty(0, np.bool_), *opens])]
+        return line_starts(data).compress(np.concatenate([np.empty(0, np.bool_), *opens]))
 
     def parse(self, data: Data) -> Iterator[pa.RecordBatch]:
         for fields, text, is_split in self._unwrap(data):
@@ -70,7 +70,9 @@ def _from_docker(batch: pa.RecordBatch) -> _Unwrapped:
 def _opens(
     fields: pa.RecordBatch, text: pa.Array, is_split: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    opens = ~np.roll(is_split, 1) & np.asarray(pc.not_equal(text, "").fill_null(True))
+    opens: NDArray[np.bool_] = ~np.roll(is_split, 1) & np.asarray(
+        pc.not_equal(text, "").fill_null(True)
+    )
     opens[0] = True
     opens[opens] = traces.opens_event(text.fill_null("").filter(opens))
     if "stream" in fields.schema.names:

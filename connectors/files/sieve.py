@@ -62,7 +62,7 @@ class Sieve:
             return len(spans) > enough
 
         try:
-            self._database.scan(data, note, scratch=self._threads.scratch)  # type: ignore[arg-type]
+            self._database.scan(data, note, scratch=self._threads.scratch)  # type: ignore[type-var]
         except hyperscan.ScanTerminated:
             return [(offset, offset + len(data))]
         return spans

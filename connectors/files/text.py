@@ -1,6 +1,7 @@
 """Files of lines: JSON objects, plain text, or both."""
 
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 import orjson
@@ -11,6 +12,7 @@ from opsql.connectors.files import traces
 from opsql.connectors.files.blocks import Data, Offsets
 from opsql.connectors.files.json_lines import (
     OPENS_OBJECT,
+    any_opens_object,
     holds_only_objects,
     parse_json_lines,
     parse_json_texts,
@@ -67,19 +69,28 @@ class LinesWithTraces(JoinedLines):
         return line_starts(data)[traces.opens_event(split_lines(data))]
 
     def parse(self, data: Data) -> Iterator[pa.RecordBatch]:
-        batches = list(parse_json_lines(data))
-        if all(map(holds_only_objects, batches)):
-            return iter(batches)
+        batches = parse_json_lines(data) if OPENS_OBJECT.match(data) else None
+        first = list(islice(batches or (), 2))
+        if len(first) == 1 and holds_only_objects(first[0]):
+            return iter(first)
         lines = split_lines(data)
         opens = traces.opens_event(lines)
+        if opens.all() and batches:
+            return chain(first, batches)
+        edges = np.append(np.flatnonzero(opens), len(lines))
+        if not any_opens_object(lines):
+            return iter([pa.record_batch({MESSAGE: _joined(lines, edges)})])
         if opens.all():
-            return iter(batches)
-        edges = np.append(np.flatnonzero(opens), len(lines)).astype(np.int32)
-        events = pc.binary_join(pa.ListArray.from_arrays(edges, lines), "\n")
-        if all(batch.schema.names == [MESSAGE] for batch in batches) and b'"message"' not in data:
-            return iter([pa.record_batch({MESSAGE: events})])
+            return parse_json_lines(data)
+        events = _joined(lines, edges)
         joined = np.diff(edges) > 1
         objects = [orjson.dumps({MESSAGE: text}) for text in events.filter(joined).to_pylist()]
         return parse_json_texts(
             pc.replace_with_mask(events, joined, pa.array(objects, pa.string()))
         )
+
+
+def _joined(lines: pa.Array, edges: Offsets) -> pa.Array:
+    if len(edges) > len(lines):
+        return lines
+    return pc.binary_join(pa.ListArray.from_arrays(edges.astype(np.int32), lines), "\n")

@@ -92,6 +92,9 @@ class DuckDB:
                     for batch in reader:
                         control.check()
                         yield conform(batch, schema)
+            except RuntimeError as error:
+                # This is how DuckDB passes on what a signal's handler raised, as for Ctrl-C.
+                raise error.__cause__ or error from None
             # A failure in mid-stream comes through Arrow's reader, as an OSError.
             except (duckdb.Error, OSError, pa.ArrowException) as error:
                 raise control.failure or self._explain(error) from None

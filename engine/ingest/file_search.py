@@ -3,6 +3,7 @@
 import mmap
 import os
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from opsql import errors
 from opsql.connectors.evaluate import selects
 from opsql.connectors.files.blocks import BLOCK_BYTES, Block, Data, TextBlock
 from opsql.connectors.files.content import Content, File, open_content
@@ -24,9 +26,8 @@ from opsql.connectors.files.table import Spool, SpooledTable, conform
 from opsql.connectors.files.text import LinesWithTraces
 from opsql.connectors.predicates import And, Match
 from opsql.engine.ingest.interpreter import Interpreter, recognise_file
-from opsql.engine.ingest.ordered import work_ahead
+from opsql.engine.ingest.ordered import head_start, work_ahead
 from opsql.engine.ingest.routes import DEFAULT_TARGET, Route, route_block
-from opsql.errors import DataError
 from opsql.schema import POSITION, TIME, TIME_TYPE
 from opsql.storage.events import prepare_events
 from opsql.storage.fields import describe
@@ -61,6 +62,7 @@ class Gathering:
     ) -> None:
         self.interpreter = Interpreter(None, reading, zone)
         self.spool = Spool()
+        self.is_complete = True
         self.is_all_text = True
         """Whether every event came from plain lines, and so is all in its `message`."""
         self._zone = zone
@@ -78,9 +80,12 @@ class Gathering:
         self.add(job for name in names for job in self.jobs(name))
 
     def add(self, jobs: Iterable[Job]) -> None:
-        with closing(work_ahead(self._events, jobs)) as results:
+        def work(job: Job) -> Iterator[pa.RecordBatch]:
+            return head_start(self._events(job), lambda events: events.nbytes)
+
+        with closing(work_ahead(work, jobs)) as results:
             for job, result in results:
-                with _naming(job.name):
+                with self._noting_problem(job.name):
                     for events in result.result():
                         self.spool.add(_numbered(events, self.spool.rows, job.modified_ns))
 
@@ -98,7 +103,8 @@ class Gathering:
         return rows.select([TIME, *(name for name in schema.names if name not in (TIME, POSITION))])
 
     def jobs(self, name: str) -> Iterator[Job]:
-        with _naming(name), open_content(name, self.interpreter.reading.encoding) as content:
+        encoding = self.interpreter.reading.encoding
+        with self._noting_problem(name), open_content(name, encoding) as content:
             reader = self.interpreter.reader(content)
             found = recognise_file(reader)
             adds_words = found.layout is not None and found.layout.adds_words
@@ -133,8 +139,7 @@ class Gathering:
             yield from events_around([*sample, *sieve.hits(data)], partial(_slice, data), 0)
             sample = []
 
-    def _events(self, job: Job) -> list[pa.RecordBatch]:
-        batches = []
+    def _events(self, job: Job) -> Iterator[pa.RecordBatch]:
         for piece, sent in route_block(job.block, job.route):
             self.is_all_text &= set(piece.events.schema.names) <= {MESSAGE}
             for events in (events for target, events in sent if target == DEFAULT_TARGET):
@@ -146,8 +151,19 @@ class Gathering:
                 if self._names_files and FILE not in events.schema.names:
                     name = job.name.encode(errors="backslashreplace").decode()
                     events = events.add_column(0, FILE, pa.repeat(name, events.num_rows))
-                batches.append(events)
-        return batches
+                yield events
+
+    @contextmanager
+    def _noting_problem(self, name: str) -> Iterator[None]:
+        """Among several files, one that cannot be read does not hide what the others hold."""
+        try:
+            yield
+        except (errors.DataError, PermissionError) as error:
+            problem = f"{name}: {getattr(error, 'strerror', None) or error}"
+            if not self._names_files:
+                raise errors.DataError(problem) from None
+            self.is_complete = False
+            warnings.warn(problem, errors.Warning, stacklevel=1)
 
 
 class GatheredCatalog:
@@ -213,11 +229,3 @@ def _merged(texts: Iterable[Data]) -> Iterator[bytearray]:
             yield block
             block = bytearray()
     yield block
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{name}: {error}") from None

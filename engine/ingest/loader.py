@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +17,7 @@ from opsql.connectors.store import StoreConnector
 from opsql.engine.ingest.delivery import Delivery, MarkedDelivery, fed_tables
 from opsql.engine.ingest.interpreter import Interpreter
 from opsql.engine.ingest.marks import Mark, read_marks
-from opsql.engine.ingest.ordered import WORKERS, work_ahead
+from opsql.engine.ingest.ordered import head_start, work_ahead
 from opsql.engine.ingest.rotation import Found
 from opsql.engine.ingest.routes import Route, route_block
 from opsql.engine.ingest.targets import NO_ROWS, Batches, Targets
@@ -148,7 +149,8 @@ class _Loader:
                 for key, held in marks.items()
                 if held
             }
-            self._run(self._watcher.look(furthest, is_loaded, read))
+            jobs = self._watcher.look(furthest, is_loaded, read)
+            self._run(takewhile(lambda _: not self._is_stopped(), jobs))
         return not self._watcher.disturbed
 
     def _forget_failures_of_dropped(self, marks: dict[str, dict[str, Mark]]) -> None:
@@ -164,29 +166,34 @@ class _Loader:
         with self._watcher.noting_problem(name), Pipe(name, encoding) as pipe:
             reader, route = self._interpreter.open(pipe)
             delivery = Delivery(self._targets, self._summary.rows)
-            yield from (_Job(pipe.name, block, route, delivery) for block in reader.blocks())
+            for block in reader.blocks():
+                yield _Job(pipe.name, block, route, delivery)
+                if self._is_stopped():
+                    pipe.end_early()
 
     def _run(self, jobs: Iterable[_Job]) -> None:
-        pipeline, failed = self._interpreter.pipeline, None
-        workers = 1 if pipeline and pipeline.is_stateful else WORKERS
-        with closing(work_ahead(self._process, jobs, workers, _Job.before_pause)) as results:
+        failed = None
+        with closing(work_ahead(self._process, jobs, before_pause=_Job.before_pause)) as results:
             for job, result in results:
                 if job.delivery is failed:
                     continue
-                pieces = None
+                failed = job.delivery
                 with self._watcher.noting_problem(job.name):
-                    pieces = result.result()
-                if pieces is None:
-                    failed = job.delivery
-                for piece, batches in pieces or ():
-                    job.delivery.commit(piece, batches)
-                    self._count(job, piece)
-                if self._stop and self._stop.is_set():
-                    return
+                    for piece, batches in result.result():
+                        job.delivery.commit(piece, batches)
+                        self._count(job, piece)
+                    failed = None
 
-    def _process(self, job: _Job) -> list[tuple[Piece, Batches]]:
+    def _process(self, job: _Job) -> Iterator[tuple[Piece, Batches]]:
         routed = route_block(job.block, job.route)
-        return [(piece, self._targets.prepare(sent, job.name)) for piece, sent in routed]
+        prepared = ((piece, self._targets.prepare(sent, job.name)) for piece, sent in routed)
+        if (pipeline := self._interpreter.pipeline) and pipeline.is_stateful:
+            # Left to the thread that commits, which takes the blocks in order.
+            return prepared
+        return head_start(prepared, lambda done: sum(batch.nbytes for batch in done[1].values()))
+
+    def _is_stopped(self) -> bool:
+        return self._stop is not None and self._stop.is_set()
 
     def _count(self, job: _Job, piece: Piece) -> None:
         self._summary.share_done = job.share_done

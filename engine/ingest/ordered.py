@@ -2,8 +2,9 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -11,6 +12,18 @@ _Result = TypeVar("_Result")
 
 # Storing is one thread's work, and more readers than this only wait for it with their memory.
 WORKERS = min(os.cpu_count() or 1, 4)
+
+_HEAD_START_BYTES = 2**25
+
+
+def head_start(results: Iterator[_Result], size: Callable[[_Result], int]) -> Iterator[_Result]:
+    """Compute results now, as far as a little memory goes. The rest wait for whoever reads them."""
+    ready, held = [], 0
+    for result in results:
+        ready.append(result)
+        if (held := held + size(result)) > _HEAD_START_BYTES:
+            break
+    return chain(ready, results)
 
 
 def work_ahead(

@@ -1,6 +1,7 @@
 """Puts a block's events through a script, and keeps each result with its place in the file."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,6 @@ def route_block(block: Block, route: Route) -> Iterator[tuple[Piece, Sent]]:
             yield piece, [(target, events) for target, events, _ in routed]
             continue
         edges = [0, *sorted(cuts), piece.events.num_rows]
-        for part, *ends in zip(block.divide(piece, edges), edges, edges[1:], strict=False):
-            spans = ((t, events, *np.searchsorted(origins, ends)) for t, events, origins in routed)
-            yield part, [(t, events[first:end]) for t, events, first, end in spans if first < end]
+        for part, ends in zip(block.divide(piece, edges), pairwise(edges), strict=True):
+            shares = ((t, events[slice(*np.searchsorted(at, ends))]) for t, events, at in routed)
+            yield part, [(target, events) for target, events in shares if events.num_rows]

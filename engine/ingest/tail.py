@@ -33,7 +33,7 @@ class Tail:
         if mark and (event := mark.open_event) and file.reader.has_grown(event.start, start):
             start = event.start
         for block, _ in file.blocks(start, ()):
-            whole = block.extent() if isinstance(block, TextBlock) else block.parse()[0]
+            whole = block.extent() if isinstance(block, TextBlock) else next(block.parse())
             if mark and whole.end <= mark.position:
                 mark = replace(mark, place=found.place, finished=whole.last)
             else:

@@ -37,7 +37,7 @@ def explanation(statement: Statement, *, analyzes: bool, language: Language | No
             translation = scope.translate(statement.rest, statement.parameters, queries.fetch)
         lines += [
             "SQL:",
-            indent(translation.query.sql("trino", pretty=True, comments=False), "  "),
+            indent(translation.sql, "  "),
             "",
         ]
         query = scope.bind(translation.query)

@@ -1,7 +1,7 @@
 """INSERT and DELETE, on the store's tables."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -14,15 +14,17 @@ from opsql.engine.session import STORE_SCHEMA
 from opsql.engine.statements.origins import declared_kinds, with_event_time
 from opsql.engine.statements.statement import Statement
 from opsql.errors import NotSupportedError, ProgrammingError, unknown_name
-from opsql.schema import POSITION, TIME, TableSchema
+from opsql.schema import POSITION, TableSchema
 from opsql.translators.sql import parse
 from opsql.translators.sql import plan as p
 from opsql.translators.sql.casts import cast
 from opsql.translators.sql.coercion import common_type
-from opsql.translators.sql.types import VARCHAR, from_arrow
+from opsql.translators.sql.templates import quote_name
+from opsql.translators.sql.types import UNKNOWN, VARCHAR, from_arrow
 
 # Each append waits for the disk, so small batches are gathered first.
 _APPEND_BYTES = 16 * 2**20
+_BY_NAME = "INSERT INTO ... BY NAME adds new columns"
 
 
 def require_table(directory: Directory, name: str) -> None:
@@ -51,50 +53,57 @@ def insert(statement: Statement) -> Result:
     statement.choose("INTO")
     name, scope = statement.local_name(), statement.scope
     require_table(scope.directory, name)
+    _, schema = scope.describe((STORE_CATALOG, STORE_SCHEMA, name))
     if statement.accept("BY", "NAME"):
         query = renamed(statement.query(), None)
     else:
-        _, schema = scope.describe((STORE_CATALOG, STORE_SCHEMA, name))
-        names = _target_names(schema, statement.column_names())
-        query = _in_types_of(schema, renamed(statement.query(), names), scope.session.zone)
-    return Result(rows_changed=copy_rows(statement, name, query))
+        targets = _targets(statement, name, schema)
+        query = renamed(statement.query(), [target.name for target in targets])
+        query = _in_types_of(targets, query, scope.session.zone)
+    return Result(rows_changed=copy_rows(statement, name, query, schema.by_name))
 
 
-def _target_names(schema: TableSchema, typed: list[str] | None) -> list[str]:
-    """Without a list, the columns of `SELECT *`, in which an object is one."""
-    shown = [field for field in schema.fields if not field.hidden]
-    columns = list(dict.fromkeys(field.path[0] if field.path else field.name for field in shown))
-    known = {*columns, *(field.name for field in shown), TIME}
-    names = []
-    for name in columns if typed is None else typed:
-        if (spelled := spelled_as(name, known)) is None:
-            hint = "INSERT INTO ... BY NAME adds new columns"
-            raise ProgrammingError(f"{unknown_name('column', name, known)} ({hint})")
-        names.append(spelled)
-    return names
+def _targets(statement: Statement, table: str, schema: TableSchema) -> list[p.Column]:
+    """The listed columns, or else those of `SELECT *`, in which an object is one."""
+    scope, typed = statement.scope, statement.column_names()
+    if all(field.hidden for field in schema.fields):
+        raise ProgrammingError(f"table '{table}' has no columns ({_BY_NAME})")
+    star = scope.bind(parse(f"SELECT * FROM {STORE_CATALOG}.{quote_name(table)}"))
+    types = {f.name: from_arrow(f.type, scope.session.zone) for f in schema.fields}
+    types |= {name: column.type for name, column in zip(star.names, star.columns, strict=True)}
+    del types[POSITION]
+    targets = []
+    for name in star.names if typed is None else typed:
+        if (spelled := spelled_as(name, types)) is None:
+            raise ProgrammingError(f"{unknown_name('column', name, types)} ({_BY_NAME})")
+        targets.append(p.Column(spelled, types[spelled]))
+    return targets
 
 
-def _in_types_of(schema: TableSchema, query: p.Query, zone: str) -> p.Query:
+def _in_types_of(targets: Sequence[p.Column], query: p.Query, zone: str) -> p.Query:
     """Otherwise the store would widen the column to hold both types, perhaps to text."""
     items = []
-    for name, column in zip(query.names, query.columns, strict=True):
-        field = schema.by_name.get(name)
-        has_type = field and not pa.types.is_null(field.type)
-        wanted = from_arrow(field.type, zone) if field and has_type else column.type
-        is_spelled_time = column.type == VARCHAR and wanted.is_moment
-        is_text = wanted == VARCHAR and column.type.name in ("ipaddress", "uuid", "json")
-        if not (common_type(column.type, wanted) or is_spelled_time or is_text):
-            raise ProgrammingError(f"column '{name}' holds {wanted}, not {column.type}")
-        value = column if is_text else cast(column, wanted, zone)
-        items.append((p.Column(name, value.type), value))
+    for target, column in zip(targets, query.columns, strict=True):
+        wanted, given = target.type, column.type
+        is_text = wanted == VARCHAR and given.name in ("ipaddress", "uuid", "json")
+        # The members of an object keep their own names, in whatever order they come.
+        if is_text or (wanted.labels and given.labels) or wanted == UNKNOWN:
+            wanted = given
+        elif not (common_type(given, wanted) or (given == VARCHAR and wanted.is_moment)):
+            raise ProgrammingError(f"column '{target.name}' holds {wanted}, not {given}")
+        items.append((p.Column(target.name, wanted), cast(column, wanted, zone)))
     columns = tuple(column for column, _ in items)
     return p.Query(p.Compute(query.plan, tuple(items)), columns, query.names)
 
 
-def copy_rows(statement: Statement, table: str, query: p.Query) -> int:
-    """Store a query's rows as they come. If it fails, those already stored are removed."""
+def copy_rows(statement: Statement, table: str, query: p.Query, known: Container[str] = ()) -> int:
+    """Store a query's rows as they come. If it fails, those already stored are removed.
+
+    The fields that are `known` in the table keep their kinds.
+    """
     scope, store = statement.scope, statement.scope.directory.catalogs.store
-    declared, query = declared_kinds(query), with_event_time(query, scope.session.zone)
+    declared = {name: kind for name, kind in declared_kinds(query).items() if name not in known}
+    query = with_event_time(query, scope.session.zone)
     batches = statement.queries.run(statement.queries.plan(query, scope), scope).batches
     stored: list[range] = []
     try:

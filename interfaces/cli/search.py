@@ -52,11 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
         if words and arguments.format == "lines" and gathering.spool.is_in_memory:
             events = gathering.newest_first().to_batches(_BATCH_ROWS)
             write_lines(events, words, arguments, bare=gathering.is_all_text)
-            return 0
+            return 0 if gathering.is_complete else 1
     from opsql.interfaces.cli.search_queries import run_query
 
     run_query(arguments, gathering)
-    return 0
+    return 0 if gathering is None or gathering.is_complete else 1
 
 
 def plain_words(text: str) -> tuple[Phrase, ...] | None:

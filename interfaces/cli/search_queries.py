@@ -4,7 +4,7 @@ import argparse
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from opsql.connectors.files.content import STANDARD_INPUT
 from opsql.connectors.files.table import Spool
 from opsql.engine.config import STORE_CATALOG
 from opsql.engine.engine import Engine
-from opsql.engine.ingest.file_search import GatheredCatalog, Gathering
+from opsql.engine.ingest.file_search import GatheredCatalog, Gathering, Job
 from opsql.engine.ingest.tail import Tail
 from opsql.engine.ingest.watcher import POLL_SECONDS
 from opsql.engine.result import Result
@@ -118,6 +118,7 @@ def _new_in_files(
     arguments: argparse.Namespace, gathering: Gathering
 ) -> Iterator[tuple[str, bool]]:
     """Each time that there is something to show: a condition, and whether all of it is new."""
+    rounds: Iterable[Iterable[Job]]
     if arguments.files == [STANDARD_INPUT]:
         rounds = ([job] for job in gathering.jobs(STANDARD_INPUT))
     else:

@@ -137,7 +137,7 @@ class Cursor:
     def _open_result(self) -> Result:
         if self._result is None or not self._result.schema:
             self._require_open()
-            raise ProgrammingError("there are no rows to fetch: no query has been run")
+            raise ProgrammingError("there are no rows to fetch: the last statement was not a query")
         return self._result
 
     def _require_open(self) -> None:

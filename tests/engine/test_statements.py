@@ -132,6 +132,16 @@ def test_create_insert_delete_drop(conn):
     assert column(conn, "SHOW TABLES") == []
 
 
+def test_insert_fills_an_object_and_keeps_the_tables_kinds(conn):
+    conn.append("t", [{"note": "a b", "o": {"x": 1, "y": "p"}}], schema={"note": "text"})
+    conn.append("other", [{"note": "c d", "o": {"y": "q", "x": 2}}], schema={"note": "keyword"})
+    conn.execute("INSERT INTO t BY NAME SELECT * FROM other")
+    conn.execute("INSERT INTO t (o) SELECT o FROM other")
+    conn.execute("INSERT INTO t VALUES ('e', ROW(3, 'r'))")
+    assert column(conn, "SELECT o.x FROM t ORDER BY 1") == [1, 2, 2, 3]
+    assert column(conn, "source=t note=c | fields o.y") == ["q"]
+
+
 def test_a_copy_keeps_times_objects_and_kinds(conn):
     event = {"__time__": 1_700_000_000, "note": "Disk full", "who": {"ip": "10.0.0.1"}}
     conn.append("old", [event], schema={"note": "text", "who.ip": "ip"})

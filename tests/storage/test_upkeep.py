@@ -92,7 +92,8 @@ def test_a_day_of_one_small_append_a_second(tmp_path):
     for n in range(DAY):
         store.append("logs", events([n]))
         machine.pass_time(1)
-    assert len(machine.files()) <= 24
+    assert len(machine.files("*.parquet")) <= 24
+    assert len(machine.files("*.ledger")) <= 2
     assert numbers(store) == list(range(DAY))
 
 

@@ -29,7 +29,7 @@ from opsql.translators.search.nodes import (
 from opsql.translators.search.operators import compare
 from opsql.translators.search.relation import Relation, Surroundings
 from opsql.translators.search.select import Key
-from opsql.translators.search.tables import aliased, open_tables
+from opsql.translators.search.tables import open_tables
 from opsql.translators.search.times import ALL_TIME, Period
 from opsql.translators.search.values import Value, literal
 
@@ -64,12 +64,16 @@ def open_head(job: Job, pipeline: nodes.Pipeline, surroundings: Surroundings) ->
         raise MistakeError("name a table to search, as in: source=logs timeout", pipeline.at)
     if any(keyword_of(clause) in _BOUNDS for clause in clauses):
         surroundings = replace(surroundings, period=ALL_TIME)
-    opened = [aliased(replace(table, surroundings=surroundings), alias) for table in tables]
+    # As in SQL, an alias hides the table's name, which may then mean the outer search.
+    opened = [
+        replace(table, surroundings=surroundings, aliases=(alias,) if alias else table.aliases)
+        for table in tables
+    ]
     if surroundings.source and isinstance(surroundings.source.value, nodes.Pipeline):
         filtered = [search(opened[0], clauses, [], on_table=False)]
     else:
         filtered = [_filter_table(table, tables, clauses) for table in opened]
-    relation = aliased(stack(filtered), alias)
+    relation = replace(stack(filtered), aliases=(alias,)) if alias else stack(filtered)
     if job.context.newest_first and TIME in relation.values and not relation.sorted:
         relation = replace(relation, order=(Key(relation.time.sql, True, False), *relation.order))
     return relation

@@ -23,6 +23,7 @@ _TABLES = _GRAMMAR.parent / "__pycache__" / "grammar.tables"
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
 _BRACKETS = re.compile(rf"{_QUOTED}|([(\[])|([)\]])", re.DOTALL)
 _PARAMETERS = re.compile(rf"{_QUOTED}|(?<![^\s=<>:(,+*/%-])(\?)(?![^\s|,)\]+*/%=<>!-])", re.DOTALL)
+_COMMENT_START = re.compile(r"(?<!\S)/\*")
 _OPERATOR = re.compile(r"\s*(==|!=|:?[<>]=?|=|:)$")
 _RANGE_END = re.compile(rf"{_QUOTED}|\S+")
 _ESCAPES = {quote: re.compile(rf"""\\(["'\\])|{quote}({quote})""") for quote in "'\""}
@@ -282,6 +283,10 @@ class Parser:
 def _check_size(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise MistakeError(f"a search may have at most {MAX_CHARACTERS:,} characters", 0)
+    # The lexer would read to the end of the text for each of them.
+    unclosed = list(_COMMENT_START.finditer(text, text.rfind("*/") + 1))
+    if len(unclosed) > MAX_NESTING:
+        raise MistakeError("this comment is never closed", unclosed[0].start())
     if text.count("(") + text.count("[") <= MAX_NESTING:
         return
     depth = 0

@@ -1,7 +1,7 @@
 """From the name after `source=` to the rows of tables."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from opsql.errors import ProgrammingError, TextError
@@ -134,7 +134,3 @@ def open_table(job: Job, parts: tuple[str, ...], surroundings: Surroundings) -> 
         aliases=parts[-1:],
         surroundings=surroundings,
     )
-
-
-def aliased(relation: Relation, alias: str | None) -> Relation:
-    return replace(relation, aliases=(alias, *relation.aliases)) if alias else relation

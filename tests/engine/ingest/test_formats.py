@@ -214,6 +214,7 @@ def test_text_and_json_share_a_file(home):
     assert home.rows()[3:] == [{"message": "starting"}, {"n": 1}, {"message": "boom\n\tat a.B(C)"}]
 
 
+@pytest.mark.usefixtures("small_blocks")
 def test_an_event_past_the_limit_is_refused(home, monkeypatch):
     monkeypatch.setattr("opsql.connectors.files.blocks.MAX_EVENT_BYTES", 2**19)
     home.write("a.log", '{"n":1}\n' + "x" * 2**22)

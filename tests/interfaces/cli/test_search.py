@@ -82,6 +82,13 @@ def test_a_field_of_skipped_events_is_null_and_a_mistake_is_named(opsql):
     assert "unknown file 'b'" in opsql("search", "x", "b", status=1)
 
 
+def test_a_file_that_cannot_be_read_fails_the_search_but_hides_no_other(opsql, capsys):
+    opsql("search", "x", "a", a="x\n", b="x\n".encode("utf-16"))
+    with pytest.warns(UserWarning, match="b: it is UTF-16"):
+        assert main(["search", "x", "b", "a"]) == 1
+    assert capsys.readouterr().out == "a: x\n"
+
+
 def test_control_characters_cannot_drive_the_terminal(opsql):
     event = {"message": "x \x1b[2J\r\x9b\u202e\t\nforged", "k\x07": "\x1b]0;\n"}
     found = opsql("search", "x", "a", a=json.dumps({"time": "2024-03-01"} | event))

@@ -12,7 +12,6 @@ from opsql.translators.search.operators import compare
 from opsql.translators.search.parser import Form
 from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
-from opsql.translators.search.tables import aliased
 from opsql.translators.search.values import INTEGER, Binding, Value, all_of, condition, negation
 
 _KINDS = {
@@ -37,8 +36,8 @@ def join(relation: Relation, arguments: Arguments) -> Relation:
         given.append(arguments.take(Node, "a table or a subsearch"))
     *keys, other = given
     alias = arguments.alias()
-    left = aliased(relation, left_alias)
-    right = aliased(aliased(dataset(relation, other), alias.text if alias else None), right_alias)
+    left = _aliased(relation, left_alias)
+    right = _aliased(dataset(relation, other), right_alias, alias.text if alias else "")
     match keys:
         case [Operation(operator="on", operands=[criteria])]:
             if not (names := _bare_fields(criteria)):
@@ -56,6 +55,10 @@ def join(relation: Relation, arguments: Arguments) -> Relation:
         right, hidden = right.working(*(field_value(right, name) for name in names))
         right = right.first_of_each(hidden, most)
     return _on_fields(left.qualified(), right.qualified(), kind, names, overwrite=overwrite)
+
+
+def _aliased(side: Relation, *aliases: str) -> Relation:
+    return replace(side, aliases=(*filter(None, aliases), *side.aliases))
 
 
 def _read_kind(arguments: Arguments) -> str:
@@ -101,8 +104,7 @@ def _on_condition(
     left: Relation, right: Relation, kind: str, criteria: Node | None, most: int
 ) -> Relation:
     left, right = (left.numbered() if most else left).qualified(), right.qualified()
-    left_aliases = [alias for alias in left.aliases if alias not in right.aliases[:1]]
-    prefixed = _prefixed(left, left_aliases) | _prefixed(right, right.aliases)
+    prefixed = _prefixed(left, right) | _prefixed(right, left)
     unshared = {
         name: value
         for ours, theirs in ((left, right), (right, left))
@@ -137,5 +139,8 @@ def _ambiguity(mistake: MistakeError, criteria: Node | None, shared: set[str]) -
     return mistake
 
 
-def _prefixed(side: Relation, aliases: Sequence[str]) -> dict[str, Value]:
+def _prefixed(side: Relation, other: Relation) -> dict[str, Value]:
+    """A name that both sides answer to belongs to the one that was given no better."""
+    shared = set(other.aliases) if side.aliases[1:] or not other.aliases[1:] else set()
+    aliases = (alias for alias in side.aliases if alias not in shared)
     return {f"{alias}.{name}": value for alias in aliases for name, value in side.values.items()}

@@ -38,8 +38,8 @@ def transaction(relation: Relation, arguments: Arguments) -> Relation:
     breaks = [_test(rows, opening)] if opening else []
     if closing:
         breaks.append(condition(f"lag({_test(rows, closing).sql}) {over}"))
-    if pause:
-        breaks.append(condition(f"{time} - lag({time}) {over} > {span_of(pause).longest}"))
+    if pauses := [span_of(node).longest for node in (pause, length) if node]:
+        breaks.append(condition(f"{time} - lag({time}) {over} > {min(pauses)}"))
     runs = list(keys)
     if breaks:
         rows, runs = _split(rows, runs, any_of(breaks))
@@ -72,24 +72,43 @@ def _split(rows: Relation, runs: list[Name], starts: Value) -> tuple[Relation, l
 
 def _cut(rows: Relation, runs: list[Name], longest: int) -> tuple[Relation, list[Name]]:
     """Begin a new run at the first event that comes too long after the start of its own."""
-    rows = rows.qualified()
-    keys, time = _values(rows, runs), epoch_milliseconds(rows.time)
-    # Each start depends on the one before, which no window function can follow.
-    starts = (
-        f"reduce(array_sort(array_agg(DISTINCT {time})), ARRAY[min({time})], (_starts, _next) -> "
-        f"IF(_next - element_at(_starts, -1) > {longest}, _starts || _next, _starts), _all -> _all)"
+    time = epoch_milliseconds(rows.time)
+    rows, keys = replace(rows, order=(Key(time.sql),)), _values(rows, runs)
+    in_reach = rows.over(keys, f"RANGE BETWEEN UNBOUNDED PRECEDING AND {longest} FOLLOWING")
+    rows, [rank, beyond, block] = rows.working(
+        Value(f"rank() {rows.over(keys)}", INTEGER),
+        Value(f"count(*) {in_reach} + 1", INTEGER, Binding.SUM),
+        Value(f"{time} / {longest + 1}", INTEGER, Binding.PRODUCT),
     )
-    named = {name.text: key for name, key in zip(runs, keys, strict=True)}
-    name = rows.job.fresh("value")
-    found = rows.grouped(named, {name: Value(starts, array_of(INTEGER))}).nested()
-    found, [start, _] = unnest(found, [found.values[name]])
-    found = found.assign({name: start}).qualified()
-    pairs = zip([*keys, time], [*_values(found, runs), found.values[name]], strict=True)
+    rows = rows.qualified()
+    starts = _starts(rows, runs, rows.values[beyond], rows.values[block], rank).qualified()
+    pairs = zip(
+        *(_values(side, [*runs, Name(0, rank, rank)]) for side in (rows, starts)), strict=True
+    )
     on = all_of(condition(f"{ours} = {theirs}") for ours, theirs in pairs)
-    joined = replace(join(rows, found, "LEFT", on), order=rows.order)
-    over = joined.over(keys, _SO_FAR)
-    joined, [run] = joined.working(Value(f"max({found.values[name]}) {over}", INTEGER))
+    joined = replace(join(rows, starts, "LEFT", on), order=rows.order)
+    latest = f"max({starts.values[rank]}) {joined.over(_values(rows, runs))}"
+    joined, [run] = joined.working(Value(latest, INTEGER))
     return joined, [*runs, Name(0, run, run)]
+
+
+def _starts(rows: Relation, runs: list[Name], beyond: Value, block: Value, name: str) -> Relation:
+    """The rank of each first event. Each depends on the last, which no window can follow."""
+    fresh, array = rows.job.fresh, array_of(INTEGER)
+    jumps, blocks = fresh("value"), fresh("value")
+    lists = {
+        jumps: Value(f"array_sort(array_agg({beyond}))", array),
+        # A block of time holds at most one start, so one jump for each block is enough.
+        blocks: Value(f"array_agg(DISTINCT {block})", array),
+    }
+    groups = rows.grouped({run.text: field_value(rows, run) for run in runs}, lists).nested()
+    jump = f"element_at({groups.values[jumps]}, element_at(_starts, -1))"
+    chain = (
+        f"reduce({groups.values[blocks]}, ARRAY[CAST(1 AS BIGINT)], "
+        f"(_starts, _block) -> IF({jump} IS NULL, _starts, _starts || {jump}), _all -> _all)"
+    )
+    groups, [start, _] = unnest(groups, [Value(chain, array)])
+    return groups.assign({name: start})
 
 
 def _summarised(rows: Relation, keys: list[Name], runs: list[Name]) -> Relation:

@@ -1,0 +1,1 @@
+"""Kafka topics, as a pipeline's source or sink."""

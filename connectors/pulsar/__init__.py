@@ -1,0 +1,1 @@
+"""Pulsar topics, as a pipeline's source or sink."""
