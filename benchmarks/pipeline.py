@@ -1,6 +1,6 @@
 """Times a script that parses, converts, masks, looks up and routes access logs, beside OpenSearch.
 
-Neither side stores anything. Each side's answers are checked against those the lines were made from.
+Neither side stores anything. Both answers are checked against those the lines were made from.
 """
 
 import argparse

@@ -38,7 +38,8 @@ def key_values(key: str | TimeBucket, batch: pa.RecordBatch) -> pa.Array:
 
 def round_down(ticks: NDArray[Any], width: int, origin: int) -> NDArray[Any]:
     shift = origin % width
-    return (ticks - shift) // width * width + shift
+    rounded: NDArray[Any] = (ticks - shift) // width * width + shift
+    return rounded
 
 
 def aggregate(

@@ -142,4 +142,4 @@ def _is_valid(value: Any, kind: type) -> bool:
     if isinstance(value, list | dict):
         members = value.values() if isinstance(value, dict) else value
         return all(isinstance(member, str) for member in members)
-    return kind is not int or value > 0
+    return not (type(value) is int and value <= 0)

@@ -12,7 +12,9 @@ from opsql.errors import IntegrityError
 
 _REMEMBERED_POSITIONS = 5
 _COMPRESSED = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
-_ONE_THREAD = pa.ipc.IpcReadOptions(use_threads=False)
+_ONE_THREAD = pa.ipc.IpcReadOptions(
+    use_threads=False, ensure_alignment=pa.ipc.Alignment.DataTypeSpecific
+)
 # A smaller batch fits one block of the journal as it is.
 _COMPRESS_FROM_ROWS = 8
 

@@ -65,7 +65,7 @@ class ClickHouseSink:
     def send(self, shipment: Shipment) -> None:
         # Asked each time, because the table may be altered or made again at any moment.
         self._require_deduplication()
-        columns = {name: kind for name, kind in self._ask(_COLUMNS)}
+        columns = {row[0]: row[1] for row in self._ask(_COLUMNS)}
         members = self._for_columns(members_of(shipment.events, self._time_field()), columns)
         lines = as_documents(members, shipment.events.num_rows)
         try:

@@ -16,7 +16,7 @@ _HELD = "held/"
 
 
 class Joiner:
-    """Runs `e_multiline` on each stream. Held lines are saved with the position, so none is lost."""
+    """Runs `e_multiline` on each stream. Held lines are saved with the position."""
 
     def __init__(self) -> None:
         self._script: Pipeline | None = None

@@ -19,8 +19,6 @@ from opsql.engine.flows.files import FileSource
 from opsql.engine.flows.messages import MessageSource
 from opsql.engine.flows.source import Source
 from opsql.engine.flows.tables import TableSource
-from opsql.schema import TIME_FIELD_NAMES
-from opsql.storage.declared import KINDS
 from opsql.storage.outbox import Outbox
 from opsql.storage.settings import ERRORS_TABLE
 from opsql.storage.store import Store, require_valid_name
@@ -51,8 +49,8 @@ def _files(definition: Definition) -> Source:
         section.text("format"),
         section.text("encoding") or "utf-8",
         cast(DateOrder | None, order),
-        time_fields=[definition.time_field] if definition.time_field else TIME_FIELD_NAMES,
-        text_fields=[name for name, kind in definition.schema.items() if kind in KINDS],
+        definition.time_field,
+        definition.schema,
     )
     patterns = [str(beside(section, path)) for path in texts(section, "paths")]
     return FileSource(patterns, reading, definition.zone)

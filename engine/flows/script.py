@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -66,6 +67,7 @@ class Script:
                 zone=definition.zone,
                 parameters=definition.parameters,
                 fetch_table=self._fetch_table,
+                folder=definition.script.parent if definition.script else Path(),
             )
             self._check(pipeline)
         except OperationalError:

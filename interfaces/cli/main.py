@@ -19,7 +19,7 @@ COMMANDS = {
     "query": "run SQL or a search",
     "search": "show matching lines, newest first, from a table or from files",
     "explain": "show the SQL that a search becomes, and what each source is asked",
-    "pipeline": "try, test or draw a processing script",
+    "pipeline": "run pipelines, or try, test or draw a processing script",
     "store": "inspect, verify, compact or back up the store",
 }
 

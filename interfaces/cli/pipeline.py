@@ -1,4 +1,4 @@
-"""`opsql pipeline`: tries a processing script on sample lines, tests it, or draws it."""
+"""`opsql pipeline`: runs pipelines, or tries, tests or draws a processing script."""
 
 import argparse
 from collections.abc import Iterable, Iterator
@@ -16,6 +16,7 @@ from opsql.connectors.files.reading import AS_FOUND
 from opsql.engine.ingest.interpreter import Interpreter
 from opsql.engine.pipeline import Pipeline, cases, tracing
 from opsql.errors import DataError, Error, ProgrammingError
+from opsql.interfaces.cli import pipeline_run
 from opsql.interfaces.formats.cells import printable
 from opsql.translators.processing.drawing import as_mermaid
 
@@ -69,6 +70,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         )
         added.set_defaults(action=action)
         return added
+
+    summary = "run the pipelines of opsql.toml until interrupted"
+    running = actions.add_parser("run", help=summary, description=summary)
+    running.add_argument("--home", type=Path, default=argparse.SUPPRESS)
+    running.add_argument("names", nargs="*", metavar="NAME", help="(default: all)")
+    running.set_defaults(action=pipeline_run.run)
 
     trying = add("try", _try, "show what each statement does to sample lines; stores nothing")
     trying.add_argument("script", type=Path)

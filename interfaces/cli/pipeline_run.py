@@ -11,10 +11,6 @@ from opsql.errors import ProgrammingError
 _WATCH_SECONDS = 0.2
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
-
-
 def run(arguments: argparse.Namespace) -> int:
     from opsql.engine.config import FILE_NAME
     from opsql.engine.engine import Engine

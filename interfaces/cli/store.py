@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     home = resolve_home(arguments.home)
     folder = store_folder(home)
-    if arguments.action is _restore:
+    if arguments.action == _restore:
         return _restore(folder, arguments)
     if not folder.is_dir():
         raise ProgrammingError(f"{home} has no store yet; `opsql ingest` starts one")

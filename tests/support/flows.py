@@ -93,7 +93,7 @@ def numbered(numbers):
 class Relay:
     """Stands before a real server on loopback. While `is_down`, it hangs up on every client.
 
-    After a request that holds `lose_reply_to`, the server does its work and the client hears nothing.
+    After a request that holds `lose_reply_to`, the server does its work and is not heard.
     """
 
     def __init__(self, url):

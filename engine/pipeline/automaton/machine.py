@@ -104,7 +104,7 @@ class Machine:
             if row:
                 self._moves[row + self._classes[byte]] = self._move(row, byte)
         present &= ~values.is_none(text, size)
-        groups, evens = [], np.arange(0, 2 * size, 2, np.uint32)
+        groups, evens = [], np.arange(0, 2 * size, 2, dtype=np.uint32)
         for edges, found in zip(bounds, present, strict=True):
             # The groups and the gaps between them are one array over the same bytes.
             pieces = pa.LargeStringArray.from_buffers(2 * size - 1, pa.py_buffer(edges), data)

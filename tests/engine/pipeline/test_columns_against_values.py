@@ -160,7 +160,8 @@ SCRIPTS = [
     'e_if(e_search("a > 0"), e_if(v("b"), e_set("n", op_div_true(1, v("b")))))',
     r'e_regex("a", r"(\w)=(\w)", {r"k\1": r"\2"}); e_regex("b", r"\d", ["p", "q"], pack_json="j")',
     'e_set("x", op_try(ct_int(v("a")), v("b", "c", default=[1]))); e_output(v("c"), topic=v("a"))',
-    'e_dict_map({"1": 1, "X": "y", "0": [0]}, ["a", "b"], "c", missing=0.5); e_types({"b": "long"})',
+    'e_dict_map({"1": 1, "X": "y", "0": [0]}, ["a", "b"], "c", missing=0.5);'
+    ' e_types({"b": "long"})',
 ]
 
 
