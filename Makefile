@@ -21,7 +21,8 @@ install: .venv/synced
 
 lock: | $(UV)
 	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
-		--custom-compile-command 'make lock' --extra chdb --extra codecs --extra kafka --extra pulsar --group dev \
+		--custom-compile-command 'make lock' --extra chdb --extra codecs --extra kafka --extra pulsar --extra sqlalchemy \
+		--group dev \
 		--output-file requirements.lock pyproject.toml
 
 lint: install
@@ -34,7 +35,7 @@ test: install
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
 test-long: install
-	$(BIN)/pytest -m long
+	$(BIN)/pytest -m long --timeout 0
 
 test-services: install
 	$(BIN)/pytest -m 'services and not long'

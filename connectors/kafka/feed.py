@@ -73,7 +73,7 @@ class KafkaFeed:
         due = {
             place: int(position[key])
             for place, key in self._keys.items()
-            if int(position.get(key, -1)) > self._committed[key]
+            if key in position and int(position[key]) > self._committed.get(key, -1)
         }
         if due:
             offsets = [TopicPartition(*place, offset) for place, offset in due.items()]
