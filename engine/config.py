@@ -13,6 +13,7 @@ from opsql.storage.settings import Retention, Settings
 
 FILE_NAME = "opsql.toml"
 STORE_CATALOG = "ledger"
+SYSTEM_CATALOG = "system"
 
 _DEFAULT_MEMORY_LIMIT_BYTES = 2 * 10**9
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
@@ -27,6 +28,11 @@ _BYTES = {"B": 1} | {
 _TYPE_NAMES = {str: "a string", int: "a whole number", dict: "a table", list: "an array"}
 
 _T = TypeVar("_T")
+
+
+def name_parts(name: str) -> tuple[str, ...]:
+    """Of a table's name as SQL writes it, such as `es.default."app-*"`."""
+    return tuple(bare or quoted.replace('""', '"') for quoted, bare in _NAME_PART.findall(name))
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,9 @@ class Section:
         return text
 
     def name_parts(self, key: str) -> tuple[str, ...]:
-        """A table's name as SQL writes it, such as `es.default."app-*"`."""
-        pieces = _NAME_PART.findall(self.required_text(key))
-        if not pieces:
+        if not (parts := name_parts(self.required_text(key))):
             raise self.error("must name a table", key)
-        return tuple(bare or quoted.replace('""', '"') for quoted, bare in pieces)
+        return parts
 
     def count(self, key: str) -> int | None:
         count = self.get(key, int)
@@ -132,6 +136,7 @@ class Config:
     catalogs: Mapping[str, Section]
     tables: Mapping[str, Section]
     pipelines: Mapping[str, Section]
+    server: Section
 
 
 def load_config(home: Path) -> Config:
@@ -144,12 +149,13 @@ def load_config(home: Path) -> Config:
         raise ProgrammingError(f"{file}: the file must be saved as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise ProgrammingError(f"{file}: {error}") from None
-    root = Section(values, file).allow("query", "store", "catalogs", "tables", "pipelines")
+    root = Section(values, file)
+    root.allow("query", "store", "catalogs", "tables", "pipelines", "server")
     query = root.section("query").allow("memory_limit", "timeout")
     catalogs = root.section("catalogs").sections()
     for name, catalog in catalogs.items():
-        if name == STORE_CATALOG:
-            raise catalog.error("this is the name of the built-in store; choose another")
+        if name in (STORE_CATALOG, SYSTEM_CATALOG):
+            raise catalog.error("this is the name of a built-in catalog; choose another")
         catalog.required_text("type")
     return Config(
         memory_limit_bytes=query.size_bytes("memory_limit") or _DEFAULT_MEMORY_LIMIT_BYTES,
@@ -158,6 +164,7 @@ def load_config(home: Path) -> Config:
         catalogs=catalogs,
         tables=root.section("tables").sections(),
         pipelines=root.section("pipelines").sections(),
+        server=root.section("server"),
     )
 
 

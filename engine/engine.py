@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import pyarrow as pa
 
 from opsql.connectors.contract import Connector
+from opsql.engine.access import Access, Role
 from opsql.engine.catalog.directory import Directory
 from opsql.engine.catalog.scope import Scope
-from opsql.engine.config import load_config
+from opsql.engine.config import Config, load_config
+from opsql.engine.execution.capped import Caps
 from opsql.engine.execution.control import Control
 from opsql.engine.execution.executor import Executor
 from opsql.engine.home import resolve_home
@@ -40,8 +42,20 @@ class Engine:
         self.home = resolve_home(home)
         self.config = load_config(self.home)
         self._directory = Directory(self.home, self.config)
-        self._executor = Executor(self.config.memory_limit_bytes)
-        self._queries = Queries(self._executor)
+        self._executors = [Executor(self.config.memory_limit_bytes)]
+        self._queries = Queries(self._executors[-1])
+
+    def reconfigure(self, config: Config) -> None:
+        """Statements that are running finish as they began."""
+        if config.memory_limit_bytes != self.config.memory_limit_bytes:
+            self._executors.append(Executor(config.memory_limit_bytes))
+        self._directory.reconfigure(config)
+        self.config, self._queries = config, Queries(self._executors[-1])
+
+    @property
+    def caps(self) -> list[Caps]:
+        """Of the outside catalogs that have been used."""
+        return list(self._directory.catalogs.caps.values())
 
     @property
     def store(self) -> "StoreConnector":
@@ -78,10 +92,12 @@ class Engine:
                 raise NotSupportedError(
                     f"{keyword} is not supported; to search for the word, put it in quotes"
                 )
+            role, run = STATEMENTS[keyword]
+            session.access.require(role, keyword)
             statement = Statement(text, parameters, scope, self._queries)
             statement.choose(keyword)
             with closing(scope.control):
-                return STATEMENTS[keyword](statement)
+                return run(statement)
         except BaseException as error:
             scope.control.close()
             if isinstance(error, TextError) and not (keyword or language or session.default_table):
@@ -98,6 +114,14 @@ class Engine:
         except BaseException:
             scope.control.close()
             raise
+
+    def translate(
+        self, text: str, parameters: Sequence[Any], session: Session, control: Control
+    ) -> "Translation":
+        """What a search would be, without running it."""
+        with closing(control):
+            scope = Scope(self._directory, session, control)
+            return scope.translate(_checked(text), parameters, self._queries.fetch)
 
     def _run(self, plan: Plan, warnings: tuple[str, ...], scope: Scope) -> Result:
         batches = self._queries.run(plan, scope).batches
@@ -127,17 +151,25 @@ class Engine:
         """Store rows durably, making the table if there is none, and count them."""
         from opsql.engine.appending import batches_of
 
-        if kind := self._directory.derived_kind(table):
-            raise ProgrammingError(f"'{table}' is a {kind}, not a table of the store")
+        self.require_writable(table, Access())
         count = 0
         for batch in batches_of(rows):
             self.store.append(table, batch, declared=schema, zone=zone)
             count += batch.num_rows
         return count
 
+    def require_writable(self, table: str, access: Access) -> None:
+        access.require(Role.WRITE, "storing events")
+        self._directory.seen_by(access).require_local(table)
+        if kind := self._directory.derived_kind(table):
+            raise ProgrammingError(f"'{table}' is a {kind}, not a table of the store")
+        if not access.may_create and self._directory.kind_of(table) is None:
+            access.require_creation(table)
+
     def close(self) -> None:
         try:
-            self._executor.close()
+            for executor in self._executors:
+                executor.close()
         finally:
             self._directory.catalogs.close()
 

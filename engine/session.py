@@ -1,8 +1,10 @@
 """What a connection remembers between statements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
+from opsql.engine.access import Access
 from opsql.engine.config import STORE_CATALOG
 from opsql.errors import ProgrammingError, unknown_name
 
@@ -22,6 +24,9 @@ class Session:
     """Searched when a search has no `source=`."""
     newest_first: bool = False
     """Events that a search does not sort come newest first, with `_time` as their first column."""
+    period: tuple[datetime | None, datetime | None] = (None, None)
+    """The earliest and latest time of a search that sets neither."""
+    access: Access = field(default_factory=Access)
 
     def __post_init__(self) -> None:
         try:

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 ERRORS_TABLE = "_errors"
+QUERIES_TABLE = "_queries"
+ADMIN_TABLES = (ERRORS_TABLE, QUERIES_TABLE)
+"""They may hold what a script would have masked, or what another user asked."""
 
 
 @dataclass(frozen=True)
@@ -14,15 +17,14 @@ class Retention:
     max_bytes: int | None = None
 
 
-# Failed events may hold what a script would have masked.
-_DEFAULT_RETENTION = {ERRORS_TABLE: Retention(max_age_seconds=7 * 24 * 3600)}
+_DEFAULT_RETENTION = dict.fromkeys(ADMIN_TABLES, Retention(max_age_seconds=7 * 24 * 3600))
 _FOREVER = Retention()
 
 
 @dataclass(frozen=True)
 class Settings:
     retention: Mapping[str, Retention] = field(default_factory=dict)
-    """By table name. Other tables keep everything, apart from `_errors`."""
+    """By table name. Other tables keep everything, apart from `ADMIN_TABLES`."""
     reserved_bytes: int = 256 * 2**20
     """Appends stop at this much free disk, which leaves room to seal and delete."""
     segment_rows: int = 2**20

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from opsql.connectors.contract import Connector
-from opsql.engine.config import STORE_CATALOG, Config, Section
+from opsql.engine.catalog.listings import SystemConnector
+from opsql.engine.config import STORE_CATALOG, SYSTEM_CATALOG, Config, Section
 from opsql.engine.execution.capped import Caps
 from opsql.engine.home import store_folder
 from opsql.errors import ProgrammingError, unknown_name
@@ -30,7 +31,8 @@ class Catalogs:
         self._home = home
         self._configured = config.catalogs
         self._store_settings = config.store
-        self._connectors: dict[str, Connector] = {}
+        self._connectors: dict[str, Connector] = {SYSTEM_CATALOG: SystemConnector()}
+        self._retired: list[Connector] = []
         self._opening = threading.Lock()
 
     def names(self) -> list[str]:
@@ -42,16 +44,27 @@ class Catalogs:
             raise ProgrammingError(f"there is already a catalog named '{name}'")
         self._connectors[name] = connector
 
+    def reconfigure(self, config: Config) -> None:
+        """A connector whose settings have changed stays open, for the queries that still use it."""
+        with self._opening:
+            for name, section in self._configured.items():
+                if name in self._connectors and config.catalogs.get(name) != section:
+                    self._retired.append(self._connectors.pop(name))
+            self._configured, self._store_settings = config.catalogs, config.store
+        if STORE_CATALOG in self._connectors:
+            self.store.store.site.settings = config.store
+
     @property
     def store(self) -> "StoreConnector":
         return cast("StoreConnector", self[STORE_CATALOG])
 
     def __getitem__(self, name: str) -> Connector:
-        if name not in self._connectors:
-            with self._opening:
-                if name not in self._connectors:
-                    self._connectors[name] = self._open(name)
-        return self._connectors[name]
+        if connector := self._connectors.get(name):
+            return connector
+        with self._opening:
+            if name not in self._connectors:
+                self._connectors[name] = self._open(name)
+            return self._connectors[name]
 
     def _open(self, name: str) -> Connector:
         if name == STORE_CATALOG:
@@ -71,6 +84,8 @@ class Catalogs:
         return connector
 
     def close(self) -> None:
+        while self._retired:
+            self._retired.pop().close()
         while self._connectors:
             self._connectors.popitem()[1].close()
 

@@ -1,21 +1,22 @@
 """Every name that a home offers, without opening any table."""
 
 from collections.abc import Iterable
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from opsql.engine.access import Access, AccessError, Role, covers
 from opsql.engine.catalog.catalogs import Catalogs
+from opsql.engine.catalog.listings import INFORMATION_SCHEMA, listings_in
 from opsql.engine.catalog.views import Views
-from opsql.engine.config import STORE_CATALOG, Config
+from opsql.engine.config import STORE_CATALOG, SYSTEM_CATALOG, Config
 from opsql.engine.session import STORE_SCHEMA, Session
 from opsql.errors import ProgrammingError, unknown_name
 from opsql.schema import TableName
+from opsql.storage.settings import ADMIN_TABLES
 
 if TYPE_CHECKING:
     from opsql.engine.logical.definition import Definition
-
-INFORMATION_SCHEMA = "information_schema"
-INFORMATION_TABLES = ("columns", "schemata", "tables", "views")
 
 
 def spelled_as(name: str, known: Iterable[str]) -> str | None:
@@ -34,7 +35,43 @@ class Directory:
         self.catalogs = Catalogs(home, config)
         self.views = Views(home)
         self.logical = config.tables
+        self.access = Access()
         self._definitions: dict[str, Definition] = {}
+
+    def reconfigure(self, config: Config) -> None:
+        self.catalogs.reconfigure(config)
+        self.logical, self._definitions = config.tables, {}
+
+    def seen_by(self, access: Access) -> "Directory":
+        """The tables that the caller may not use are not there."""
+        if access.is_unlimited:
+            return self
+        seen = copy(self)
+        seen.access = access
+        return seen
+
+    def allows(self, name: TableName) -> bool:
+        if is_local(name.catalog, name.schema) and name.table in ADMIN_TABLES:
+            return self.access.role is Role.ADMIN
+        if self.access.tables is None or listings_in(name.catalog, name.schema):
+            return True
+        return any(covers(table, name.table) for table in self._granted(name.catalog, name.schema))
+
+    def require_local(self, table: str) -> None:
+        if not self.allows(TableName(STORE_CATALOG, STORE_SCHEMA, table)):
+            raise AccessError(f"this token may not use the table '{table}'")
+
+    def _granted(self, catalog: str, schema: str) -> list[str]:
+        tables = []
+        for *place, table in self.access.tables or ():
+            granted_catalog, *granted_schema = place or [STORE_CATALOG]
+            if covers(granted_catalog, catalog) and (
+                covers(granted_schema[0], schema)
+                if granted_schema
+                else schema == self.catalogs[catalog].default_schema
+            ):
+                tables.append(table)
+        return tables
 
     def definition(self, logical_table: str) -> "Definition":
         from opsql.engine.logical.definition import Definition
@@ -84,10 +121,14 @@ class Directory:
         return TableName(*self.place(parts[:-1], session), parts[-1])
 
     def schemas(self, catalog: str) -> list[str]:
-        return sorted({*self.catalogs[catalog].list_schemas(), INFORMATION_SCHEMA})
+        names = self.catalogs[catalog].list_schemas()
+        if self.access.tables is not None and catalog not in (STORE_CATALOG, SYSTEM_CATALOG):
+            names = [name for name in names if self._granted(catalog, name)]
+        return sorted({*names, INFORMATION_SCHEMA})
 
     def tables(self, catalog: str, schema: str) -> list[str]:
-        if schema == INFORMATION_SCHEMA:
-            return list(INFORMATION_TABLES)
+        if listings := listings_in(catalog, schema):
+            return list(listings)
         derived = [*self.views.names(), *self.logical] if is_local(catalog, schema) else []
-        return sorted({*self.catalogs[catalog].list_tables(schema), *derived})
+        names = {*self.catalogs[catalog].list_tables(schema), *derived}
+        return sorted(name for name in names if self.allows(TableName(catalog, schema, name)))

@@ -10,8 +10,9 @@ import pyarrow as pa
 from sqlglot import exp
 
 from opsql.connectors.contract import Table
+from opsql.engine.access import AccessError
 from opsql.engine.catalog import derived, information
-from opsql.engine.catalog.directory import INFORMATION_SCHEMA, Directory, is_local, spelled_as
+from opsql.engine.catalog.directory import Directory, is_local, spelled_as
 from opsql.engine.execution.capped import Allowance, CappedTable
 from opsql.engine.execution.control import Control
 from opsql.engine.session import Session
@@ -33,7 +34,7 @@ _MOST_VIEW_MENTIONS = 1000
 
 class Scope:
     def __init__(self, directory: Directory, session: Session, control: Control) -> None:
-        self.directory = directory
+        self.directory = directory.seen_by(session.access)
         self.session = session
         self.control = control
         # Whole microseconds, so that `datetime` holds the same moment.
@@ -64,6 +65,7 @@ class Scope:
             zone=self.session.zone,
             now=self.read_clock,
             parameters=parameters,
+            user=self.session.access.user,
         )
         query = bind(tree, context)
         return derived.expand(query, self._derived) if self._derived else query
@@ -82,6 +84,7 @@ class Scope:
             parameters=parameters,
             default_table=self.session.default_table,
             newest_first=self.session.newest_first,
+            period=self.session.period,
             missing_fields_are_null=self.session.missing_fields_are_null,
         )
         return translate_search(text, context)
@@ -106,10 +109,14 @@ class Scope:
         known = self.directory.tables(*place)
         name = TableName(*place, spelled_as(parts[-1], known) or parts[-1])
         if (found := find(name)) is None:
+            if not self.directory.allows(name):
+                raise AccessError(f"this token may not use the table '{name.table}'")
             raise ProgrammingError(unknown_name("table", parts[-1], known))
         return name, found
 
     def schema_of(self, name: TableName) -> TableSchema | None:
+        if not self.directory.allows(name):
+            return None
         local = is_local(name.catalog, name.schema)
         if local and name.table in self.directory.logical and name not in self.tables:
             self.tables[name] = self._open_logical(name.table)
@@ -122,10 +129,11 @@ class Scope:
 
     def _open(self, name: TableName) -> Table | None:
         if name not in self.tables:
-            if name.schema == INFORMATION_SCHEMA:
-                table = information.open_table(name, self._fresh)
-            else:
-                table = self.directory.catalogs[name.catalog].open_table(name.schema, name.table)
+            if not self.directory.allows(name):
+                return None
+            connector = self.directory.catalogs[name.catalog]
+            table = information.open_table(name, self._fresh)
+            table = table or connector.open_table(name.schema, name.table)
             if table is None:
                 return None
             if hasattr(table, "combine"):

@@ -1,8 +1,10 @@
 """Reads an outside table ahead of need, within its catalog's caps."""
 
 import threading
+import time
+from collections import Counter
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from queue import Empty, Full, Queue
 
@@ -23,6 +25,9 @@ class Caps:
     catalog: str
     max_rows: int
     requests: threading.Semaphore
+    usage: Counter[str] = field(default_factory=Counter)
+    """The rows pulled, the microseconds waited and the failures, of all queries."""
+    counting: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Allowance:
@@ -31,18 +36,21 @@ class Allowance:
     def __init__(self, caps: Caps) -> None:
         self._caps = caps
         self._rows = 0
-        self._counting = threading.Lock()
 
     def pull(self, batches: Batches, stopped: threading.Event) -> pa.RecordBatch | None:
         while not self._caps.requests.acquire(timeout=POLL_SECONDS):
             if stopped.is_set():
                 return None
+        started, rows, has_failed = time.perf_counter_ns(), 0, True
         try:
             batch = next(batches, None)
+            rows, has_failed = 0 if batch is None else batch.num_rows, False
         finally:
             self._caps.requests.release()
-        with self._counting:
-            self._rows += 0 if batch is None else batch.num_rows
+            waited = (time.perf_counter_ns() - started) // 1000
+            with self._caps.counting:
+                self._rows += rows
+                self._caps.usage.update(rows=rows, microseconds=waited, failures=has_failed)
         if self._rows > self._caps.max_rows:
             raise SourceError(
                 self._caps.catalog,

@@ -22,8 +22,16 @@ class Control:
         self.failure: BaseException | None = None
         """The first cause. Later errors, such as DuckDB's "interrupted", only follow from it."""
         self._is_over = False
+        self._whole: Control | None = None
         self._timeout_seconds = timeout_seconds
         self._deadline = None if timeout_seconds is None else time.monotonic() + timeout_seconds
+
+    def part(self) -> "Control":
+        """For one of several statements that share this one's time limit and cancelling."""
+        part = Control()
+        part._whole = self
+        self.resources.callback(part.close)
+        return part
 
     def fail(self, cause: BaseException) -> None:
         if not self._is_over:
@@ -44,6 +52,8 @@ class Control:
     def _reason_to_stop(self) -> BaseException | None:
         if self._is_over:
             return self.failure or OperationalError("the query was closed")
+        if self._whole and (cause := self._whole._reason_to_stop()):
+            self.fail(cause)
         if self._deadline is not None and time.monotonic() > self._deadline:
             limit = f"{self._timeout_seconds:g} s"
             self.fail(OperationalError(f"the query ran past its time limit of {limit}"))

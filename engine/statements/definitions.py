@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 from sqlglot import exp
 
+from opsql.engine.access import Role
 from opsql.engine.catalog.views import View
 from opsql.engine.language import QUERY_KEYWORDS, sql_keyword
 from opsql.engine.result import Result
@@ -26,6 +27,7 @@ def create(statement: Statement) -> Result:
         if may_exist:
             return Result(rows_changed=0)
         raise ProgrammingError(f"{kind} '{name}' already exists")
+    directory.access.require_creation(name)
     if _defines_columns(statement):
         _create_table(statement, name, _defined_columns(statement))
         return Result()
@@ -74,6 +76,9 @@ def _create_view(statement: Statement, *, replaces: bool) -> Result:
     name, scope = statement.local_name(), statement.scope
     if (kind := scope.directory.kind_of(name)) and not (replaces and kind == "view"):
         raise ProgrammingError(f"{kind} '{name}' already exists")
+    scope.session.access.require_creation(name)
+    if kind:
+        scope.session.access.require(Role.ADMIN, "replacing a view")
     statement.choose("AS")
     if sql_keyword(statement.rest) not in QUERY_KEYWORDS or statement.parameters:
         raise statement.error("expected a SQL query without parameters")

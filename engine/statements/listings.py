@@ -4,17 +4,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.engine.catalog.information import type_name
+from opsql.engine.config import STORE_CATALOG
 from opsql.engine.result import Result
 from opsql.engine.statements.settings import SWITCHES
 from opsql.engine.statements.statement import Statement
 from opsql.errors import ProgrammingError, unknown_name
 from opsql.schema import Field, Kind, TableSchema
+from opsql.translators.sql.functions import AGGREGATES, SCALARS, WINDOW_FUNCTIONS
 from opsql.translators.sql.templates import quote_name
 
 
 def show(statement: Statement) -> Result:
     directory, session = statement.scope.directory, statement.scope.session
-    subjects = ("CATALOGS", "SCHEMAS", "TABLES", "COLUMNS", "CREATE", "SESSION")
+    subjects = ("CATALOGS", "SCHEMAS", "TABLES", "COLUMNS", "CREATE", "SESSION", "FUNCTIONS")
     match statement.choose(*subjects):
         case "CATALOGS":
             return _names(statement, "Catalog", directory.catalogs.names())
@@ -27,6 +29,9 @@ def show(statement: Statement) -> Result:
         case "COLUMNS":
             statement.choose("FROM", "IN")
             return describe(statement)
+        case "FUNCTIONS":
+            statement.finish()
+            return _functions()
         case "CREATE":
             statement.choose("VIEW")
             return _view(statement)
@@ -50,11 +55,25 @@ def _names(statement: Statement, heading: str, names: list[str]) -> Result:
     return Result.of_text({heading: names})
 
 
+def _functions() -> Result:
+    kinds = {"scalar": SCALARS, "aggregate": AGGREGATES, "window": WINDOW_FUNCTIONS}
+    rows = [
+        (name, result, arguments.partition("(")[2][:-1], kind, forms[0].doc)
+        for kind, functions in kinds.items()
+        for name, forms in functions.items()
+        for arguments, _, result in (form.signature.rpartition(" -> ") for form in forms)
+        if forms[0].doc
+    ]
+    names = ("Function", "Return Type", "Argument Types", "Function Type", "Description")
+    return Result.of_text(dict(zip(names, map(list, zip(*sorted(rows), strict=True)), strict=True)))
+
+
 def _view(statement: Statement) -> Result:
     name, views = statement.local_name(), statement.scope.directory.views
     statement.finish()
     if (view := views.get(name)) is None:
-        raise ProgrammingError(unknown_name("view", name, views.names()))
+        known = set(views.names()).intersection(statement.scope.list_tables((STORE_CATALOG,)))
+        raise ProgrammingError(unknown_name("view", name, known))
     return Result.of_text({"Create View": [f"CREATE VIEW {quote_name(name)} AS\n{view.sql}"]})
 
 

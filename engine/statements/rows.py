@@ -29,7 +29,8 @@ _BY_NAME = "INSERT INTO ... BY NAME adds new columns"
 
 def require_table(directory: Directory, name: str) -> None:
     if (kind := directory.kind_of(name)) is None:
-        raise ProgrammingError(unknown_name("table", name, directory.catalogs.store.store.tables()))
+        known = directory.tables(STORE_CATALOG, STORE_SCHEMA)
+        raise ProgrammingError(unknown_name("table", name, known))
     if kind != "table":
         raise ProgrammingError(f"'{name}' is a {kind}, not a table of the store")
 

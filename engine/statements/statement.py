@@ -92,7 +92,9 @@ class Statement:
         if not is_local(name.catalog, name.schema.lower()):
             raise NotSupportedError(f"{name} is read-only; only ledger.default can be changed")
         known = directory.tables(name.catalog, name.schema.lower())
-        return spelled_as(name.table, known) or name.table
+        spelled = spelled_as(name.table, known) or name.table
+        directory.require_local(spelled)
+        return spelled
 
     def column_names(self) -> list[str] | None:
         if self.token != "(" or sql_keyword(self.rest) in QUERY_KEYWORDS:

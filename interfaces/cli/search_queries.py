@@ -5,21 +5,19 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
-
-from sqlglot import exp
+from itertools import count
 
 from opsql.connectors.files.content import STANDARD_INPUT
 from opsql.connectors.files.table import Spool
-from opsql.engine.config import STORE_CATALOG
 from opsql.engine.engine import Engine
 from opsql.engine.ingest.file_search import GatheredCatalog, Gathering, Job
 from opsql.engine.ingest.tail import Tail
 from opsql.engine.ingest.watcher import POLL_SECONDS
 from opsql.engine.result import Result
 from opsql.engine.session import Session
-from opsql.errors import NotSupportedError, ProgrammingError, TextError
+from opsql.engine.tailing import NewRows, with_clauses
+from opsql.errors import ProgrammingError, TextError
 from opsql.interfaces.cli.search import write_lines
 from opsql.interfaces.formats import FORMATS
 from opsql.schema import POSITION, TIME
@@ -37,12 +35,16 @@ def run_query(arguments: argparse.Namespace, gathering: Gathering | None) -> Non
             return
         if arguments.format not in ("lines", "jsonl"):
             raise ProgrammingError("--follow writes only lines or jsonl")
-        sources = search.sources()
-        rounds = _new_in_files(arguments, gathering) if gathering else _new_in(engine, sources)
-        text = re.sub(r"(?i)^\s*search(?![^\s(])", "", arguments.text).rstrip("; \n")
-        for condition, is_new in rounds:
+        translation = search.translation()
+        if not translation.yields_events:
+            raise ProgrammingError("--follow shows events, so the search cannot summarise them")
+        if gathering:
+            rounds = _new_in_files(arguments, gathering)
+        else:
+            rounds = _new_in(NewRows(engine.store.store, translation))
+        for clauses, is_new in rounds:
             limit = "" if is_new else f"| head {_EARLIER_EVENTS}"
-            search.show(f"{condition} {text} {limit} | reverse")
+            search.show(f"{with_clauses(clauses, arguments.text)} {limit} | reverse")
             sys.stdout.flush()
 
 
@@ -70,13 +72,9 @@ class _Search:
         tables = [name for name in self._engine.store.store.tables() if name[0] != "_"]
         return f"`{tables[0]}`" if len(tables) == 1 else None
 
-    def sources(self) -> list[exp.Table]:
-        translation, result = self._start(self._arguments.text)
-        result.close()
-        if not translation.yields_events:
-            raise ProgrammingError("--follow shows events, so the search cannot summarise them")
-        steps = {step.alias for step in translation.query.find_all(exp.CTE)}
-        return [t for t in translation.query.find_all(exp.Table) if t.db or t.name not in steps]
+    def translation(self) -> Translation:
+        control = self._engine.new_control()
+        return self._engine.translate(self._arguments.text, (), self._session, control)
 
     def show(self, text: str) -> None:
         translation, result = self._start(text)
@@ -130,20 +128,8 @@ def _new_in_files(
             yield "", bool(number) or arguments.files == [STANDARD_INPUT]
 
 
-def _new_in(engine: Engine, sources: list[exp.Table]) -> Iterator[tuple[str, bool]]:
-    store, shown = engine.store.store, None
-    match sources:
-        case [table] if table.catalog in ("", STORE_CATALOG) and table.name in store.tables():
-            pass
-        case _:
-            raise NotSupportedError("--follow needs files, or one table of the store")
-    while True:
-        with store.snapshot(table.name) or nullcontext() as snapshot:
-            now = snapshot and (snapshot.view.manifest.id, snapshot.view.state.next_position)
-        if now and now != shown:
-            # A table that was dropped and made again counts from zero.
-            start = shown[1] if shown and shown[0] == now[0] else 0
-            if now[1] > start:
-                yield f"{POSITION}>={start} {POSITION}<{now[1]}", shown is not None
-            shown = now
+def _new_in(rows: NewRows) -> Iterator[tuple[str, bool]]:
+    for number in count():
+        if clauses := rows.take():
+            yield clauses, bool(number)
         time.sleep(POLL_SECONDS)

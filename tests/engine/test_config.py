@@ -33,7 +33,7 @@ def test_settings(tmp_path, monkeypatch):
         ("[catalogs.es]\ntype = 'elastic'", "did you mean 'elasticsearch'"),
         ("[catalogs.es]\ntype = 'trino'\nmax_rows = 0", "max_rows: must be at least 1"),
         ("[catalogs.es]\ntype = 'trino'\nurl = '${OPSQL_UNSET}'", "OPSQL_UNSET is not set"),
-        ("[catalogs.ledger]\ntype = 'trino'", "built-in store"),
+        ("[catalogs.ledger]\ntype = 'trino'", "built-in catalog"),
     ],
 )
 def test_mistake(connect, text, message):

@@ -32,7 +32,7 @@ def test_language(text, keyword):
 
 def test_show_and_use(conn):
     conn.append("stored", [{"a": 1}])
-    assert column(conn, "SHOW CATALOGS") == ["ledger", "mem"]
+    assert column(conn, "SHOW CATALOGS") == ["ledger", "mem", "system"]
     assert column(conn, "show schemas from mem;") == ["default", "information_schema"]
     assert column(conn, "SHOW TABLES") == ["stored"]
     assert column(conn, "SHOW TABLES FROM mem LIKE 'h%'") == ["hosts"]

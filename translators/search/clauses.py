@@ -30,6 +30,7 @@ from opsql.translators.search.values import (
     array_of,
     condition,
     literal,
+    moment_text,
     negation,
     quote,
 )
@@ -169,13 +170,18 @@ class Clauses:
         wanted, text = field.type.element or field.type, regexes.without_escapes(term.text)
         if term.at in self.job.parameters and wanted != TIMESTAMP:
             slots.offer_value(self.job, term.at, wanted)
-            return self._parameter(term)
+            given = self._parameter(term)
+            if given.type != STRING or wanted not in (*NUMBERS, BOOLEAN):
+                return given
+            # Read as if it had been typed, so that the source can be asked for it.
+            text = given.constant
+            self.job.reusable = False
         number = read_number(text)
         ordering = operator not in ("=", "==")
         if number is not None and (
             wanted in NUMBERS or (wanted == STRING and ordering and not term.quoted)
         ):
-            if wanted == INTEGER:
+            if wanted == INTEGER and term.at not in self.job.parameters:
                 slots.offer(self.job, term.at, term.written, slots.read_integer)
             return literal(number)
         if wanted == STRING:
@@ -199,7 +205,8 @@ class Clauses:
         if term.at in self.job.parameters:
             given = self._parameter(term).constant
             slots.offer_value(self.job, term.at, TIMESTAMP)
-            return read_time_modifier(str(given), context.now, context.zone)
+            text = moment_text(given).replace(" UTC", "Z") if isinstance(given, datetime) else given
+            return read_time_modifier(str(text), context.now, context.zone)
         slotted = slots.offer(self.job, term.at, term.written, slots.time_reader(context.zone))
         return read_time_modifier(
             term.text, self.job.clock if slotted else context.now, context.zone

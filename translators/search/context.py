@@ -1,6 +1,6 @@
 """What a search needs from the engine, and what it hands back."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -31,6 +31,8 @@ class SearchContext:
     newest_first: bool = False
     """Events that no `sort` orders come newest first, and with `_time` as their first column."""
     missing_fields_are_null: bool = False
+    period: tuple[datetime | None, datetime | None] = (None, None)
+    """The earliest and latest time of a search that sets neither."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,13 @@ class Translation:
     reusable: bool
     """The same text over the same schemas gives the same query, at any time, but for its slots."""
     slots: tuple[Slot, ...]
+    tables: tuple[tuple[str, ...], ...]
+    """Those that the first head reads."""
+    names: Collection[str]
+    """All that a further command could name."""
+    period: tuple[datetime | None, datetime | None]
+    keeps_order: bool
+    """No command has sorted the rows."""
 
     @property
     def sql(self) -> str:

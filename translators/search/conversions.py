@@ -21,6 +21,7 @@ from opsql.translators.search.values import (
     TIME,
     TIMES,
     TIMESTAMP,
+    FineMoment,
     Type,
     Value,
     array_of,
@@ -31,6 +32,7 @@ from opsql.translators.search.values import (
 
 NUMBER_PATTERN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d(:\d\d(\.\d+)?)?")
+_FINER_DIGITS = re.compile(r"[.,]\d{6}(\d{1,3})")
 
 _CLOCK_TEXT = "CAST(CAST({0} AS TIMESTAMP(9)) AS VARCHAR)"
 # Trino would keep an offset that the text shows, and give the hour at that offset.
@@ -75,7 +77,9 @@ def read_moment(text: str, zone: str) -> datetime | None:
         moment = datetime.fromisoformat(text)
     except ValueError:
         return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+    finer = _FINER_DIGITS.search(text)
+    return FineMoment.of(moment, int(finer[1].ljust(3, "0")) if finer else 0)
 
 
 def convert(value: Value, wanted: Type, context: SearchContext) -> Value:

@@ -62,6 +62,7 @@ def open_head(job: Job, pipeline: nodes.Pipeline, surroundings: Surroundings) ->
         tables = open_tables(job, job.context.default_table, pipeline.at, surroundings)
     else:
         raise MistakeError("name a table to search, as in: source=logs timeout", pipeline.at)
+    job.head_tables = job.head_tables or tuple(job.opened)
     if any(keyword_of(clause) in _BOUNDS for clause in clauses):
         surroundings = replace(surroundings, period=ALL_TIME)
     # As in SQL, an alias hides the table's name, which may then mean the outer search.

@@ -30,6 +30,8 @@ class Job(ABC):
         self.phrases: list[Phrase] = []
         self.warnings: list[str] = []
         self.slots: dict[int, Slot] = {}
+        self.opened: list[tuple[str, ...]] = []
+        self.head_tables: tuple[tuple[str, ...], ...] = ()
         self.reusable = True
         self.clock = context.now
         """The time, for a reader that accounts for it with a slot."""

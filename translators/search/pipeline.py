@@ -29,6 +29,7 @@ from opsql.translators.search.parser import Parser
 from opsql.translators.search.registry import COMMANDS
 from opsql.translators.search.relation import Relation, Surroundings
 from opsql.translators.search.select import parsed
+from opsql.translators.search.times import Period
 
 MAX_COMMANDS = 1000
 
@@ -92,7 +93,7 @@ def translate_search(text: str, context: SearchContext) -> Translation:
     with _pointing_into(text):
         pipeline = _parser().parse(text)
         job = _Translator(text, context)
-        relation = job.run(pipeline, Surroundings())
+        relation = job.run(pipeline, Surroundings(period=Period(*context.period)))
         events = relation.events
         if context.newest_first and events and TIME in relation.values:
             relation = replace(relation, shown=tuple(dict.fromkeys((TIME, *relation.shown))))
@@ -100,7 +101,19 @@ def translate_search(text: str, context: SearchContext) -> Translation:
         query = parsed(sql)
     phrases, warnings = tuple(dict.fromkeys(job.phrases)), tuple(dict.fromkeys(job.warnings))
     slots = tuple(slot for _, slot in sorted(job.slots.items()))
-    return Translation(sql, query, phrases, events, warnings, job.reusable, slots)
+    return Translation(
+        sql,
+        query,
+        phrases,
+        events,
+        warnings,
+        job.reusable,
+        slots,
+        tables=job.head_tables,
+        names=relation.values.keys(),
+        period=(relation.period.earliest, relation.period.latest),
+        keeps_order=not relation.sorted,
+    )
 
 
 def required_phrases(text: str) -> tuple[Phrase, ...]:

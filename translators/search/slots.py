@@ -9,7 +9,7 @@ from opsql.translators.search.job import Job
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.regexes import escape_wildcards
 from opsql.translators.search.times import EPOCH, read_time_modifier
-from opsql.translators.search.values import INTEGER, STRING, TIMESTAMP, Type
+from opsql.translators.search.values import INTEGER, STRING, TIMESTAMP, Type, nanosecond_of
 from opsql.translators.slots import Slot
 
 Reader = Callable[[Any, int], str | int | float | None]
@@ -69,7 +69,7 @@ def _take_time(value: Any, _now_ns: int) -> int | None:
 
 
 def _nanoseconds(moment: datetime) -> int:
-    return (moment - EPOCH) // _MICROSECOND * 1000
+    return (moment - EPOCH) // _MICROSECOND * 1000 + nanosecond_of(moment)
 
 
 _TAKERS: dict[Type, Reader] = {STRING: _take_string, INTEGER: _take_integer, TIMESTAMP: _take_time}

@@ -121,6 +121,7 @@ def open_tables(job: Job, written: str, at: int, surroundings: Surroundings) -> 
 
 def open_table(job: Job, parts: tuple[str, ...], surroundings: Surroundings) -> Relation:
     parts, schema = _describe(job, parts)
+    job.opened.append(parts)
     layout = _layout(schema)
     return Relation(
         job,

@@ -18,8 +18,10 @@ from opsql.translators.search.values import (
     INTEGER,
     TIMESTAMP,
     Binding,
+    FineMoment,
     Value,
     literal,
+    nanosecond_of,
     quote,
 )
 
@@ -171,7 +173,7 @@ def read_time_modifier(text: str, now: Callable[[], datetime], zone: str) -> dat
     try:
         moment = _absolute(text, zone) or _relative(_MONTH.sub("mon", text).lower(), now, zone)
         if moment:
-            return moment.astimezone(UTC)
+            return FineMoment.of(moment.astimezone(UTC), nanosecond_of(moment))
     except (OverflowError, ValueError, OSError):
         raise MistakeError(f"the time '{text}' is out of range") from None
     raise MistakeError(f"'{text}' is not a time such as -15m, -1d@d, now or '2024-02-01 09:13:00'")

@@ -136,8 +136,29 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+class FineMoment(datetime):
+    """A time with digits past the microsecond. Arithmetic on it drops them."""
+
+    nanosecond = 0
+
+    @classmethod
+    def of(cls, moment: datetime, nanosecond: int) -> datetime:
+        if not nanosecond:
+            return moment
+        fine = cls.combine(moment.date(), moment.timetz())
+        fine.nanosecond = nanosecond
+        return fine
+
+
+def nanosecond_of(moment: datetime) -> int:
+    return getattr(moment, "nanosecond", 0)
+
+
 def moment_text(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC).replace(tzinfo=None)} UTC"
+    clock = moment.astimezone(UTC).replace(tzinfo=None)
+    if nanosecond := nanosecond_of(moment):
+        return f"{clock.isoformat(' ', 'microseconds')}{nanosecond:03} UTC"
+    return f"{clock} UTC"
 
 
 def literal(value: Any) -> Value:

@@ -24,6 +24,7 @@ _SPECIAL_SYNTAX: dict[type[exp.Expr], tuple[str, ...]] = {
     exp.Chr: ("chr", "expressions"),
     exp.CurrentDate: ("current_date",),
     exp.CurrentTimestamp: ("current_timestamp", "this"),
+    exp.CurrentUser: ("current_user",),
     exp.Floor: ("floor", "this"),
     exp.GroupConcat: ("listagg", "this", "separator"),
     exp.Grouping: ("grouping", "expressions"),

@@ -20,8 +20,11 @@ _MOST_PARTS_TO_COPY = 30
 class Builder:
     """Holds what a query's expressions share: its time zone and its reading of the clock."""
 
-    def __init__(self, zone: str = "UTC", now: Callable[[], int] = time.time_ns) -> None:
+    def __init__(
+        self, zone: str = "UTC", now: Callable[[], int] = time.time_ns, user: str = ""
+    ) -> None:
         self.zone: str = zone
+        self.user: str = user
         self._read_clock = now
 
     @cached_property

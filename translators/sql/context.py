@@ -30,6 +30,7 @@ class BindContext:
     now: Callable[[], int] = time.time_ns
     """Epoch nanoseconds. Called at most once, and only if the query reads the clock."""
     parameters: Sequence[Any] = ()
+    user: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Binder:
     ) -> None:
         self.context = context
         self.text = context.text
-        self.build = Builder(zone_name(context.zone), context.now)
+        self.build = Builder(zone_name(context.zone), context.now, context.user)
         self.tables: dict[Plan, TableRelation] = {}
         self.lambda_parameters: dict[tuple[str, Type, int], Column] = {}
         """Shared, so that a lambda in SELECT equals the same lambda in GROUP BY."""

@@ -71,7 +71,7 @@ def test_each_event_arrives_once_through_kills_and_stopped_sinks(
                     runner = home.spawn()
                 es.is_down = True
                 home.write(numbered(range(written, written := written + 1)))
-                assert "target e will be tried again" in runner.stderr.readline()
+                assert any("target e will be tried again" in line for line in runner.stderr)
                 es.is_down = False
                 write_until(lambda stored=len(home.rows()): len(home.rows()) > stored + 3)  # noqa: B008
             write_until(lambda end=time.monotonic() + chance.random(): time.monotonic() > end)  # noqa: B008

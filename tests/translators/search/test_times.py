@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+import opsql
 from opsql.engine.session import Session
 from opsql.translators.search.times import read_time_modifier
 
@@ -79,3 +80,19 @@ def test_spans_follow_the_clock_of_the_zone(home, span, start):
     search = f"source=logs id=1 | timechart span={span} count()"
     found = home.engine.execute(search, session=Session("America/Chicago")).read_all()
     assert str(found["@timestamp"][0].as_py()) == f"2024-{start}:00-06:00"
+
+
+def test_nanoseconds_count(tmp_path):
+    times = [f"2024-01-01T00:00:00.00000000{digit}Z" for digit in range(1, 5)]
+    with opsql.connect(tmp_path) as conn:
+        conn.append("t", [{"ts": time, "n": n} for n, time in enumerate(times)])
+        for n, time in enumerate(times):
+            for search, parameters, expected in (
+                (f'_time="{time}"', [], [n]),
+                ("_time<?", [time], range(n)),
+                (f"earliest={time}", [], range(n, 4)),
+                (f'| where ts > "{time}"', [], range(n + 1, 4)),
+                ("n==?", [str(n)], [n]),
+            ):
+                rows = conn.execute(f"source=t {search} | fields n", parameters)
+                assert [row[0] for row in rows] == list(expected)

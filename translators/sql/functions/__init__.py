@@ -16,6 +16,7 @@ from opsql.translators.sql.functions import (
     numbers,
     regexes,
     rows,
+    session,
     sha512,
     strings,
     time_formats,
@@ -34,6 +35,7 @@ SCALAR_SECTIONS = {
     "URLs and IP addresses": network.ROWS,
     "Arrays": arrays.ROWS,
     "Maps and rows": maps.ROWS + rows.ROWS,
+    "The session": session.ROWS,
 }
 SECTIONS = SCALAR_SECTIONS | {
     "Aggregates": aggregates.ROWS,
