@@ -30,12 +30,16 @@ class Access:
     tables: tuple[Grant, ...] | None = None
     """None grants every table that the role may use."""
     may_create: bool = True
+    may_change: bool = True
+    """False leaves the role only its right to read."""
 
     @property
     def is_unlimited(self) -> bool:
         return self.role is Role.ADMIN and self.tables is None
 
     def require(self, role: Role, action: str) -> None:
+        if role > Role.READ and not self.may_change:
+            raise AccessError(f"{action} cannot be run from a page or a dashboard")
         if self.role < role:
             raise AccessError(f"{action} needs the role '{role.name.lower()}'")
 

@@ -8,10 +8,8 @@ import pyarrow as pa
 from opsql.errors import ProgrammingError
 from opsql.records import to_batches
 
-_MOST_BYTES = 64 * 2**20
 
-
-def batches_of(rows: Any) -> Iterator[pa.RecordBatch]:
+def batches_of(rows: Any, most_bytes: int = 2**26) -> Iterator[pa.RecordBatch]:
     """There is at least one, so that even no rows make the table."""
     batches: Iterable[pa.RecordBatch]
     if hasattr(rows, "__arrow_c_stream__"):
@@ -24,7 +22,7 @@ def batches_of(rows: Any) -> Iterator[pa.RecordBatch]:
     is_empty = True
     for batch in filter(len, batches):
         is_empty = False
-        step = max(len(batch) * _MOST_BYTES // max(batch.nbytes, 1), 1)
+        step = max(len(batch) * most_bytes // max(batch.nbytes, 1), 1)
         yield from (batch.slice(start, step) for start in range(0, len(batch), step))
     if is_empty:
         yield pa.RecordBatch.from_pylist([], schema)

@@ -25,6 +25,7 @@ from opsql.engine.statements import STATEMENTS
 from opsql.engine.statements.explaining import explanation
 from opsql.engine.statements.statement import Statement
 from opsql.errors import NotSupportedError, ProgrammingError, TextError
+from opsql.translators.sql import parse
 
 if TYPE_CHECKING:
     from opsql.connectors.store import StoreConnector
@@ -134,11 +135,22 @@ class Engine:
         *,
         language: Language | None = None,
         analyzes: bool = False,
+        parameters: Sequence[Any] = (),
+        control: Control | None = None,
     ) -> str:
-        with closing(self.new_control()) as control:
-            scope = Scope(self._directory, session, control)
-            statement = Statement(_checked(text), (), scope, self._queries)
+        scope = Scope(self._directory, session, control or self.new_control())
+        with closing(scope.control):
+            statement = Statement(_checked(text), parameters, scope, self._queries)
             return explanation(statement, analyzes=analyzes, language=language)
+
+    def output_of(self, text: str, session: Session, control: Control) -> pa.Schema:
+        """The columns that a query would give, with null for each of SQL's parameters."""
+        scope, keyword = Scope(self._directory, session, control), sql_keyword(text)
+        with closing(control):
+            if keyword and keyword not in QUERY_KEYWORDS:
+                return pa.schema([])
+            nulls = [None] * parse(text).meta["parameters"] if keyword else []
+            return self._queries.prepare(text, nulls, scope, is_sql=bool(keyword))[0].local.schema
 
     def read_table(self, name: str, limit: int | None = None) -> pa.Table:
         """The rows of a table, which is named as in SQL."""

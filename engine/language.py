@@ -16,6 +16,7 @@ _KEYWORDS = QUERY_KEYWORDS.union(
 SPACE = r"(?:\s|--[^\n]*+|/\*(?s:.*?)\*/)"
 # `delete=true`, `use:x` and `show-all` are the start of a search.
 _FIRST_WORD = re.compile(rf"(?:{SPACE}|\()*+([A-Za-z]++)(?![\w=:<>!.]|-\w)")
+_DELETE = re.compile(rf"(?i)\bdelete{SPACE}++from{SPACE}*+[\w.\"-]*")
 
 
 def sql_keyword(text: str) -> str | None:
@@ -33,3 +34,10 @@ def misspelt_sql(text: str) -> TextError | None:
             reason = f"unexpected '{found[1]}'; did you mean {keyword}?"
             return TextError(reason, text, found.start(1))
     return None
+
+
+def without_secrets(text: str) -> str:
+    """For a log or a history. What a DELETE looks for is often a leaked secret."""
+    if found := _DELETE.search(text):
+        return f"{text[: found.end()]} ..."
+    return "DELETE ..." if sql_keyword(text) == "DELETE" else text

@@ -31,6 +31,7 @@ class Result:
         self.warnings = warnings
         self.session = session
         """For the statements that follow, if this one changed it."""
+        self.rows_read = 0
         self._batches = iter(batches)
         self._control = control or Control()
 
@@ -42,7 +43,7 @@ class Result:
     def start(self) -> Self:
         """Wait for the first batch, so that most failures come before any output."""
         first = list(islice(self, 1))
-        self._batches = chain(first, self._batches)
+        self._batches, self.rows_read = chain(first, self._batches), 0
         return self
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
@@ -53,12 +54,14 @@ class Result:
             # A stream that broke must not look finished to whoever asks again.
             if self._control.failure is not None:
                 raise self._control.failure
-            return next(self._batches)
+            batch = next(self._batches)
         except BaseException as error:
             if not isinstance(error, StopIteration):
                 self._control.fail(error)
             self.close()
             raise
+        self.rows_read += len(batch)
+        return batch
 
     def read_all(self) -> pa.Table:
         return pa.Table.from_batches(self, self.schema)

@@ -7,6 +7,7 @@ pytest_plugins = [
     "tests.support.services_fixtures",
     "tests.support.services_trino",
     "tests.support.search_examples",
+    "tests.support.server",
 ]
 
 # The same examples on every run, and no failure from a busy machine.

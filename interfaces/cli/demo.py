@@ -7,10 +7,13 @@ from tempfile import TemporaryDirectory
 
 from opsql.engine.engine import Engine
 from opsql.interfaces import demo
+from opsql.interfaces.cli.serve import DEFAULT_PORT
 from opsql.interfaces.formats import FORMATS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--serve", action="store_true", help="then serve the search page on them")
+    parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="for --serve")
     parser.epilog = "The scratch home is removed at the end. Your own home is not touched."
 
 
@@ -23,4 +26,10 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"\n{question}\n$ opsql query '{query}'", flush=True)
             with engine.execute(query) as result:
                 FORMATS["table"](result, sys.stdout.buffer)
+        if arguments.serve:
+            from opsql.interfaces.server.serving import Listening, serve
+
+            sys.stdout.flush()
+            page = "/?q=source%3Dapp&from=-1h"
+            serve(engine, Listening("127.0.0.1", arguments.port, first_page=page))
     return 0

@@ -9,6 +9,7 @@ from opsql.interfaces.formats.cells import printable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_text_arguments(parser)
+    parser.add_argument("--tz", default="UTC", metavar="ZONE", help="the time zone (default: UTC)")
     parser.add_argument(
         "--analyze", action="store_true", help="run it, and show each source's rows, bytes and time"
     )

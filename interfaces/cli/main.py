@@ -18,8 +18,11 @@ COMMANDS = {
     "ingest": "load files into a table; run again, it adds only what is new",
     "query": "run SQL or a search",
     "search": "show matching lines, newest first, from a table or from files",
+    "shell": "run statements as you type them, or from a script",
     "explain": "show the SQL that a search becomes, and what each source is asked",
     "pipeline": "run pipelines, or try, test or draw a processing script",
+    "serve": "run the server, with the search page and the pipelines",
+    "token": "make, list or revoke the server's tokens",
     "store": "inspect, verify, compact or back up the store",
 }
 

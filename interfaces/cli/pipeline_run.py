@@ -2,11 +2,11 @@
 
 import argparse
 import signal
-import sys
 import time
 from contextlib import suppress
 
 from opsql.errors import ProgrammingError
+from opsql.interfaces.terminal import say
 
 _WATCH_SECONDS = 0.2
 
@@ -19,24 +19,18 @@ def run(arguments: argparse.Namespace) -> int:
     with Engine(arguments.home) as engine:
         if not engine.config.pipelines:
             raise ProgrammingError(f"{engine.home / FILE_NAME} declares no [pipelines.NAME]")
-        with running(engine, arguments.names, _say) as flows, suppress(KeyboardInterrupt):
+        with running(engine, arguments.names, say) as flows, suppress(KeyboardInterrupt):
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            _say(f"running {', '.join(flow.name for flow in flows)}; Ctrl-C stops")
+            say(f"running {', '.join(flow.name for flow in flows)}; Ctrl-C stops")
             # One that fails ends them all, so that a supervisor notices.
             while all(flow.is_running for flow in flows):
                 time.sleep(_WATCH_SECONDS)
     for flow in flows:
         sent = ", ".join(f"{count:,} to {target}" for target, count in flow.delivered.items())
         waiting = f"; {flow.waiting_batches:,} batches wait for the next run"
-        _say(
-            f"pipeline {flow.name}: sent {sent or 'nothing'}{waiting * bool(flow.waiting_batches)}"
-        )
+        say(f"pipeline {flow.name}: sent {sent or 'nothing'}{waiting * bool(flow.waiting_batches)}")
     for flow in flows:
         if flow.failure:
-            _say(f"pipeline {flow.name} failed")
+            say(f"pipeline {flow.name} failed")
             raise flow.failure
     return 0
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

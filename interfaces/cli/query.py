@@ -1,11 +1,26 @@
 """`opsql query`: runs SQL or a search, and writes the answer."""
 
 import argparse
+import os
 import sys
 
-from opsql.engine.engine import Engine
 from opsql.engine.session import Session
+from opsql.errors import ProgrammingError
+from opsql.interfaces.dbapi.connection import Connection, connect
 from opsql.interfaces.formats import FORMATS
+
+
+def add_place_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--url", help="a server, in place of a home; its token is $OPSQL_TOKEN")
+    parser.add_argument("--ca-file", metavar="FILE", help="trust the server's certificate by this")
+    parser.add_argument("--tz", default="UTC", metavar="ZONE", help="the time zone (default: UTC)")
+
+
+def connection_of(arguments: argparse.Namespace) -> Connection:
+    if arguments.url is not None and "://" not in arguments.url:
+        raise ProgrammingError("--url looks like http://127.0.0.1:8320")
+    place, token = arguments.url or arguments.home, os.environ.get("OPSQL_TOKEN")
+    return connect(place, token=token, ca_file=arguments.ca_file, zone=arguments.tz)
 
 
 def add_text_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +30,6 @@ def add_text_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("sql", "search"),
         help="the language (default: SQL if the text opens with a SQL keyword)",
     )
-    parser.add_argument("--tz", default="UTC", metavar="ZONE", help="the time zone (default: UTC)")
     parser.add_argument(
         "--no-pushdown", action="store_true", help="ask sources for whole columns only"
     )
@@ -32,6 +46,7 @@ def session_of(arguments: argparse.Namespace) -> Session:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_text_arguments(parser)
+    add_place_arguments(parser)
     parser.add_argument("--format", choices=FORMATS, default="table", help="(default: table)")
     parser.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="give up after this")
 
@@ -44,7 +59,8 @@ def _seconds(text: str) -> float:
 
 def run(arguments: argparse.Namespace) -> int:
     text, session = text_of(arguments), session_of(arguments)
-    with Engine(arguments.home) as engine:
+    with connection_of(arguments) as connection:
+        engine = connection.engine
         control = engine.new_control(arguments.timeout)
         with engine.execute(text, (), session, language=arguments.lang, control=control) as result:
             for warning in result.warnings:

@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 
 from opsql.engine.ingest.file_search import FILE
 from opsql.interfaces.formats.cells import as_text, printable, printable_column
+from opsql.interfaces.highlighting import highlighter
 from opsql.schema import MESSAGE_FIELD_NAMES, TIME, TIME_FIELD_NAMES
-from opsql.tokens import Phrase, is_unspaced, term_regex
+from opsql.tokens import Phrase
 from opsql.types import string_buffers
 
 _DIM, _FILE_COLOUR, _PLAIN = "\x1b[2m", "\x1b[35m", "\x1b[0m"
@@ -19,11 +20,7 @@ class LineWriter:
     def __init__(self, phrases: Sequence[Phrase], zone: str, *, colour: bool) -> None:
         self._zone = zone
         self._colour = colour
-        self._found = None
-        if colour and phrases:
-            import regex
-
-            self._found = regex.compile("|".join(map(_highlighted, phrases)))
+        self._found = highlighter(phrases) if colour else None
 
     def render(self, events: pa.RecordBatch, *, bare: bool = False) -> memoryview:
         """If `bare`, each message is a whole line of a log, and is all that is shown of it."""
@@ -110,16 +107,3 @@ def _printable_between(text: pa.Array, separators: str) -> pa.Array:
     inner = _printable_between(pieces.flatten(), separators[1:])
     joined = pc.binary_join(pa.ListArray.from_arrays(pieces.offsets, inner), separators[0])
     return pc.if_else(text.is_valid(), joined, None)
-
-
-def _highlighted(phrase: Phrase) -> str:
-    """Unlike the phrase's own regex, this one takes in no character beside the words."""
-    import regex
-
-    if not (terms := phrase.terms):
-        return str(regex.escape(phrase.text))
-    letter = term_regex("?")
-    words = r"[^\pL\pN]*".join(map(term_regex, terms))
-    before = "" if is_unspaced(terms[0]) else f"(?<!{letter})"
-    after = "" if is_unspaced(terms[-1]) else f"(?!{letter})"
-    return f"{before}{words}{after}"

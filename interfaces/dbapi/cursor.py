@@ -17,6 +17,9 @@ from opsql.errors import InterfaceError, ProgrammingError
 from opsql.translators.sql.types import from_arrow
 
 if TYPE_CHECKING:
+    import pandas
+    import polars
+
     from opsql.interfaces.dbapi.connection import Connection
 
 Row = tuple[Any, ...]
@@ -44,7 +47,6 @@ class Cursor:
         self._is_closed = False
         self._control: Control | None = None
         self._result: Result | None = None
-        self._fetched = 0
         self._rows: deque[Row] = deque()
         self._batch: pa.RecordBatch | None = None
         self._converted = 0
@@ -76,6 +78,8 @@ class Cursor:
         )
         if result.session is not None:
             connection.session = result.session
+        if not result.schema:
+            result.read_all()
         if result.rows_changed is not None:
             self.rowcount = result.rows_changed
         for warning in result.warnings:
@@ -114,6 +118,16 @@ class Cursor:
         """The rows not yet fetched."""
         return pa.Table.from_batches(self.fetch_arrow_batches(), self._open_result().schema)
 
+    def fetch_pandas(self) -> "pandas.DataFrame":
+        """The rows not yet fetched. It needs pandas to be installed."""
+        return self.fetch_arrow_table().to_pandas()
+
+    def fetch_polars(self) -> "polars.DataFrame":
+        """The rows not yet fetched."""
+        import polars
+
+        return polars.DataFrame(self.fetch_arrow_table())
+
     def _convert_more(self) -> bool:
         while self._batch is None or self._converted == len(self._batch):
             self._batch, self._converted = self._next_batch(), 0
@@ -127,11 +141,9 @@ class Cursor:
         return True
 
     def _next_batch(self) -> pa.RecordBatch | None:
-        batch = next(self._open_result(), None)
-        if batch is None:
-            self.rowcount = self._fetched
-        else:
-            self._fetched += len(batch)
+        result = self._open_result()
+        if (batch := next(result, None)) is None:
+            self.rowcount = result.rows_read
         return batch
 
     def _open_result(self) -> Result:
@@ -154,7 +166,7 @@ class Cursor:
             self._result.close()
         self._result = self._batch = None
         self._rows.clear()
-        self.rowcount, self._fetched = -1, 0
+        self.rowcount = -1
 
     def close(self) -> None:
         self._is_closed = True

@@ -5,10 +5,11 @@ from typing import BinaryIO
 
 from opsql.engine.result import Result
 from opsql.interfaces.formats.data import write_csv, write_json, write_jsonl, write_parquet
-from opsql.interfaces.formats.table import write_table
+from opsql.interfaces.formats.table import write_table, write_vertical
 
 FORMATS: dict[str, Callable[[Result, BinaryIO], None]] = {
     "table": write_table,
+    "vertical": write_vertical,
     "jsonl": write_jsonl,
     "json": write_json,
     "csv": write_csv,

@@ -1,6 +1,6 @@
 """The formats that other programs read."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -42,8 +42,18 @@ def _objects(result: Result, before: str, after: str) -> Iterator[pa.Buffer]:
         yield _concatenated(pc.binary_join_element_wise(*pieces, "}" + after, ""))
 
 
+def json_arrays(batch: pa.RecordBatch, encode: Callable[[pa.Array], pa.Array] = as_json) -> bytes:
+    """Each row as an array, with commas between."""
+    cells = pc.binary_join_element_wise(*map(encode, batch.columns), ",")
+    return bytes(_concatenated(pc.binary_join_element_wise(",[", cells, "]", ""))[1:])
+
+
+def jsonl_chunks(result: Result) -> Iterator[pa.Buffer]:
+    return _objects(result, "", "\n")
+
+
 def write_jsonl(result: Result, output: BinaryIO) -> None:
-    output.writelines(_objects(result, "", "\n"))
+    output.writelines(jsonl_chunks(result))
 
 
 def write_json(result: Result, output: BinaryIO) -> None:
@@ -70,14 +80,17 @@ def _csv_cells(column: pa.Array, *, for_terminal: bool) -> pa.Array:
     return text.fill_null("")
 
 
-def write_csv(result: Result, output: BinaryIO) -> None:
-    for_terminal = output.isatty()
-    header = _csv_cells(pa.array(result.schema.names), for_terminal=for_terminal)
-    output.write(",".join(header.to_pylist()).encode() + b"\n")
+def csv_chunks(result: Result, *, for_terminal: bool = False) -> Iterator[pa.Buffer | bytes]:
+    header = _csv_cells(pa.array(result.schema.names, pa.string()), for_terminal=for_terminal)
+    yield ",".join(header.to_pylist()).encode() + b"\n"
     for batch in filter(len, result):
         cells = [_csv_cells(column, for_terminal=for_terminal) for column in batch.columns]
         lines = pc.binary_join_element_wise(*cells, ",")
-        output.write(_concatenated(pc.binary_join_element_wise(lines, "\n", "")))
+        yield _concatenated(pc.binary_join_element_wise(lines, "\n", ""))
+
+
+def write_csv(result: Result, output: BinaryIO) -> None:
+    output.writelines(csv_chunks(result, for_terminal=output.isatty()))
 
 
 def write_parquet(result: Result, output: BinaryIO) -> None:

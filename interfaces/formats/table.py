@@ -54,3 +54,14 @@ def write_table(result: Result, output: BinaryIO) -> None:
     heading = [[name, "-" * width] for name, width in zip(names, widths, strict=True)]
     output.writelines(_lines(page, widths, result.schema) for page in (heading, first))
     output.writelines(_lines(page, widths, result.schema) for page in pages)
+
+
+def write_vertical(result: Result, output: BinaryIO) -> None:
+    """Each row as a list of its fields, for rows that are wider than a screen."""
+    names = list(map(printable, result.schema.names))
+    width = max(map(_width, names))
+    labels = [name + " " * (width - _width(name)) for name in names]
+    rows = (row for page in _pages(result) for row in zip(*page, strict=True))
+    for number, row in enumerate(rows, start=1):
+        lines = (f"{label} | {cell}\n" for label, cell in zip(labels, row, strict=True))
+        output.write(f"-[ row {number} ]-\n{''.join(lines)}".encode())

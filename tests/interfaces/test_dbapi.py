@@ -1,17 +1,23 @@
+import threading
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 
 import opsql
 from opsql.interfaces.dbapi import DATETIME, NUMBER, STRING
+from tests.support.server import ENDLESS
 
 
-@pytest.fixture
-def conn(tmp_path):
-    with opsql.connect(tmp_path) as connection:
+@pytest.fixture(params=["embedded", "remote"])
+def conn(request, tmp_path):
+    server = request.getfixturevalue("server") if request.param == "remote" else None
+    with server.connect() if server else opsql.connect(tmp_path) as connection:
+        connection.execute("DROP TABLE IF EXISTS t")
         yield connection
 
 
@@ -105,3 +111,51 @@ def test_closing_closes_cursors(conn):
     for use in (cursor.fetchall, conn.cursor, conn.commit, lambda: conn.append("t", [])):
         with pytest.raises(opsql.InterfaceError):
             use()
+
+
+def test_results_as_frames(conn):
+    conn.append("t", pd.DataFrame({"n": [1, 2], "kind": pd.Categorical(["a", "b"])}))
+    expected = {"n": [1, 2], "kind": ["a", "b"]}
+    assert conn.execute("source=t").fetch_pandas().to_dict("list") == expected
+    assert conn.execute("source=t").fetch_polars().to_dict(as_series=False) == expected
+
+
+def test_the_session_is_kept(conn):
+    conn.execute("SET TIME ZONE 'Asia/Tokyo'")
+    conn.execute("USE system.jdbc")
+    assert conn.execute("SELECT current_timezone(), count(*) FROM table_types").fetchall() == [
+        ("Asia/Tokyo", 2)
+    ]
+
+
+def test_cancel_stops_only_the_statement(conn):
+    cursor = conn.cursor()
+    threading.Timer(0.3, cursor.cancel).start()
+    with pytest.raises(opsql.OperationalError, match="cancelled"):
+        cursor.execute(ENDLESS)
+    assert cursor.execute("SELECT 1").fetchall() == [(1,)]
+
+
+def test_a_failure_after_the_first_rows_keeps_its_kind(conn):
+    conn.append("t", pa.table({"n": range(600_000, -1, -1)}))
+    with pytest.raises(opsql.DataError, match="zero"):
+        conn.execute("SELECT 1 / n FROM t").fetch_arrow_table()
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_sqlalchemy_reflects_and_queries(is_remote, tmp_path, request):
+    server = request.getfixturevalue("server") if is_remote else None
+    place = f":{server.token}@127.0.0.1:{server.port}" if server else f"/{tmp_path}"
+    engine = sa.create_engine(f"opsql://{place}")
+    written = pd.DataFrame({"host": ["a", "b", "it's"], "took": [1.5, 2.5, 3.5], "n": [1, 2, 3]})
+    written.to_sql("frames", engine, index=False)
+    table = sa.Table("frames", sa.MetaData(), autoload_with=engine)
+    assert [column.type.python_type for column in table.columns] == [str, float, int]
+    assert "frames" in sa.inspect(engine).get_table_names()
+    assert "ledger.default" in sa.inspect(engine).get_schema_names()
+    query = sa.select(table.c.host).where(table.c.n > 1).order_by(table.c.n).limit(1).offset(1)
+    assert pd.read_sql(query, engine)["host"].tolist() == ["it's"]
+    assert pd.read_sql("source=frames | sort n", engine).to_dict() == written.to_dict()
+    with pytest.raises(sa.exc.NoSuchTableError):
+        sa.Table("absent", sa.MetaData(), autoload_with=engine)
+    engine.dispose()

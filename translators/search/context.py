@@ -53,6 +53,8 @@ class Translation:
     names: Collection[str]
     """All that a further command could name."""
     period: tuple[datetime | None, datetime | None]
+    keys: tuple[str, ...]
+    """The columns that the last command grouped by."""
     keeps_order: bool
     """No command has sorted the rows."""
 

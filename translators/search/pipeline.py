@@ -112,8 +112,26 @@ def translate_search(text: str, context: SearchContext) -> Translation:
         tables=job.head_tables,
         names=relation.values.keys(),
         period=(relation.period.earliest, relation.period.latest),
+        keys=relation.summary.keys if relation.summary else (),
         keeps_order=not relation.sorted,
     )
+
+
+def command_names() -> list[str]:
+    _parser()
+    return sorted(COMMANDS)
+
+
+def head_of(text: str) -> str | None:
+    """The text before the first pipe, unless the search opens with a command such as `union`."""
+    with _pointing_into(text):
+        pipeline = _parser().parse(text)
+    if not pipeline.commands:
+        return text
+    first = pipeline.commands[0]
+    if pipeline.head is None and COMMANDS[first.name].opens:
+        return None
+    return text[: text.rindex("|", 0, first.at)]
 
 
 def required_phrases(text: str) -> tuple[Phrase, ...]:

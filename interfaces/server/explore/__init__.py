@@ -1,0 +1,1 @@
+"""What the search page and Grafana ask: a text, within a time range and some filters."""

@@ -1,0 +1,1 @@
+"""The shell, for both languages, embedded or on a server."""
