@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without cached bytecode, each process that a test starts spends seconds compiling libraries.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install lock lint test test-long test-services demo bench
+.PHONY: install lock lint lint-web test test-long test-services demo bench page plugin
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -31,6 +31,21 @@ lint: install
 	$(BIN)/mypy -p opsql -p benchmarks
 	$(BIN)/lint-imports
 
+%/node_modules: %/package-lock.json
+	cd $* && npm ci --silent --ignore-scripts && touch node_modules
+
+page: page/node_modules
+	cd page && npm run --silent build
+
+plugin: grafana/node_modules
+	cd grafana && npm run --silent build
+
+lint-web: page grafana/node_modules
+	cd page && npm run --silent check
+	git diff --exit-code --stat interfaces/page
+	cd grafana && npm run --silent check && CGO_ENABLED=0 go vet ./backend
+	test -z "$$(gofmt -l grafana/backend tests)"
+
 test: install
 	$(BIN)/pytest --numprocesses auto --dist loadfile
 
@@ -45,3 +60,7 @@ demo: install
 
 bench: install
 	$(BIN)/python -m benchmarks.store
+	$(BIN)/python -m benchmarks.planning
+	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.federation
+	$(BIN)/python -m benchmarks.server

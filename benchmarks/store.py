@@ -113,7 +113,7 @@ def main() -> None:
         print(f"{arguments.rows:,} events, {events.stat().st_size / 1e6:,.0f} MB")
         ours = Opsql(folder / "opsql", stack)
         # The first run on a machine compiles opsql's kernels, once and for all.
-        corpus.write(folder / "few.jsonl", 1000)
+        corpus.write(folder / "few.jsonl", 100_000)
         Opsql(folder / "first", stack).load(folder / "few.jsonl")
         systems: list[System] = []
         results: dict[str, Times] = {"ingest, s": {}, "disk, MB": {}}

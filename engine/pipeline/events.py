@@ -134,6 +134,9 @@ class Events:
         if (old := self.columns.get(name)) is not None and not mode.startswith("overwrite"):
             taken = values.truth(old.text, len(self)) if "fill" in mode else ~old.is_absent()
             new = new.without(taken)
+        if old is not None and self.failures:
+            # A failed event is leaving, and its old text must not turn the others' numbers to text.
+            old = old.without(np.isin(np.arange(len(self)), list(self.failures)))
         if new.absent_rows < len(self):
             self.columns[name] = new if old is None else new.over(old)
 

@@ -1,7 +1,5 @@
 """Real Kafka and Pulsar brokers on loopback, from their jars in Maven Central."""
 
-import fcntl
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -14,7 +12,8 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from tests.support.services import SERVICES, START_SECONDS, free_ports
+from tests.support.maven import class_path
+from tests.support.services import START_SECONDS, free_ports
 
 KAFKA_VERSION, PULSAR_VERSION = "4.2.2", "4.2.4"
 KAFKA = f"""<dependencies><dependency>
@@ -33,26 +32,8 @@ PULSAR = f"""<dependencyManagement><dependencies><dependency>
     <groupId>org.apache.pulsar</groupId><artifactId>jetcd-core-shaded</artifactId>
   </exclusion></exclusions>
 </dependency></dependencies>"""
-POM = """<project><modelVersion>4.0.0</modelVersion>
-<groupId>opsql</groupId><artifactId>broker</artifactId><version>1</version>{}</project>"""
 JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
 JAVA += ["-Djava.net.preferIPv4Stack=true"]
-
-
-def class_path(name, dependencies):
-    folder = SERVICES / name
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "jars").is_dir():
-            if not (shutil.which("mvn") and shutil.which("java")):
-                raise RuntimeError(f"Maven and Java 17 must be on PATH, to run {name}")
-            (folder / "pom.xml").write_text(POM.format(dependencies))
-            copy = ["mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies"]
-            options = ["-DincludeScope=runtime", "-DoutputDirectory=partial"]
-            subprocess.run([*copy, *options], cwd=folder, check=True)
-            (folder / "partial").rename(folder / "jars")
-    return f"{folder}/jars/*"
 
 
 class Broker:

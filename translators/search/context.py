@@ -54,7 +54,7 @@ class Translation:
     """All that a further command could name."""
     period: tuple[datetime | None, datetime | None]
     keys: tuple[str, ...]
-    """The columns that the last command grouped by."""
+    """What the rows were last grouped by."""
     keeps_order: bool
     """No command has sorted the rows."""
 

@@ -112,7 +112,7 @@ def translate_search(text: str, context: SearchContext) -> Translation:
         tables=job.head_tables,
         names=relation.values.keys(),
         period=(relation.period.earliest, relation.period.latest),
-        keys=relation.summary.keys if relation.summary else (),
+        keys=relation.keys,
         keeps_order=not relation.sorted,
     )
 

@@ -91,6 +91,8 @@ class Relation:
     """Some fields were found in the data, so one that is absent is null rather than a mistake."""
     period: Period = ALL_TIME
     """No event lies outside it."""
+    keys: tuple[str, ...] = ()
+    """What the rows were last grouped by."""
     summary: Summary | None = None
     surroundings: Surroundings = Surroundings()
 
@@ -252,6 +254,7 @@ class Relation:
             shown=tuple({**keys, **measures}),
             group_by=tuple(dict.fromkeys(value.sql for value in keys.values())),
             order=tuple(Key(value.sql, nulls_first=True) for value in keys.values()),
+            keys=tuple(keys),
             star=(),
             sorted=True,
             events=False,

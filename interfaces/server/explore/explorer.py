@@ -69,12 +69,13 @@ class Explorer:
         self.question, self._engine, self._control = question, engine, control
         self.warnings: dict[str, None] = {}
         self.rows_read = 0
+        self.given_period = question.period()
         # A link can carry any text, so it must not be able to change anything.
         self._session = replace(
             session,
             access=replace(session.access, may_change=False),
             default_table=question.table,
-            period=question.period(),
+            period=self.given_period,
             newest_first=True,
         )
         self._expansion = Expansion(question, self._session.period)
@@ -231,7 +232,7 @@ class Explorer:
             first, last = (to_python(column.combine_chunks())[0] for column in ends.columns)
             now = datetime.now(UTC)
             end = end or (max(last or now, now) if start else last) or now
-            start = start or first or end - timedelta(hours=1)
+            start = start or min(first or end, end - timedelta(seconds=10))
         width, level = width_ms((start, end)), level_field(translation.names)
         keys = f"span({TIME}, {span_text(width)}) as _bar" + (
             f", {backticked(level)}" if level else ""

@@ -10,6 +10,7 @@ from opsql.interfaces.highlighting import highlighter
 from opsql.interfaces.series import series_of
 from opsql.interfaces.server.explore.events import events_of, leaves, nanoseconds
 from opsql.interfaces.server.explore.explorer import PATTERN_SAMPLE, Explorer
+from opsql.schema import POSITION, TIME
 
 Json = dict[str, Any]
 
@@ -49,9 +50,8 @@ def answer(explorer: Explorer) -> Json:
         return {
             "events": shown_events(rows, explorer),
             "has_more": has_more,
-            "fields": [
-                name for name in leaves(rows).column_names if name[0] != "_" or name[1] == "_"
-            ],
+            "period": explorer.given_period,
+            "fields": [name for name in leaves(rows).column_names if name not in (TIME, POSITION)],
         }
     rows = explorer.rows(MAX_TABLE_ROWS)
     if len(rows) > MAX_TABLE_ROWS:
@@ -67,7 +67,7 @@ def answer(explorer: Explorer) -> Json:
         }
         for found in series_of(rows, explorer.keys)
     ]
-    return {"table": _table(rows), "series": series}
+    return {"table": _table(rows), "series": series, "keys": explorer.keys}
 
 
 def volume(explorer: Explorer) -> Json:

@@ -1,0 +1,7 @@
+export default {
+  test: {
+    environment: "jsdom",
+    setupFiles: ["test-setup.js"],
+    server: { deps: { inline: [/@grafana/] } },
+  },
+};
