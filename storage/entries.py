@@ -17,6 +17,8 @@ _ONE_THREAD = pa.ipc.IpcReadOptions(
 )
 # A smaller batch fits one block of the journal as it is.
 _COMPRESS_FROM_ROWS = 8
+# Larger ones come from a load, whose ledgers are sealed within seconds and not worth the time.
+_COMPRESS_UP_TO_BYTES = 2**19
 
 
 class Producer(NamedTuple):
@@ -123,7 +125,8 @@ class TableState:
 
 def encode_rows(batch: pa.RecordBatch) -> memoryview:
     sink = pa.BufferOutputStream()
-    options = _COMPRESSED if batch.num_rows >= _COMPRESS_FROM_ROWS else None
+    is_worth_it = batch.num_rows >= _COMPRESS_FROM_ROWS and batch.nbytes <= _COMPRESS_UP_TO_BYTES
+    options = _COMPRESSED if is_worth_it else None
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
     return memoryview(sink.getvalue())

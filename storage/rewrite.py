@@ -36,7 +36,6 @@ class Rewrite:
         # Planning goes by sizes without `_position`, so what it fitted is given room.
         for chunk in _chunks(batches, rows, settings.segment_bytes * 3 // 2):
             self._write(sources, chunk)
-            chunk.clear()
 
     def publish(self) -> None:
         while True:
@@ -60,7 +59,7 @@ class Rewrite:
                 if not left or self._table.manifests.swap(manifest, manifest.tombstones(left)):
                     break
 
-    def _write(self, sources: Sequence[Part], batches: Sequence[pa.RecordBatch]) -> None:
+    def _write(self, sources: Sequence[Part], batches: list[pa.RecordBatch]) -> None:
         site, draft = self._table.site, None
         while draft is None:
             draft = add_draft(self._table, self._manifest(), sources[0].partition, ledger=False)

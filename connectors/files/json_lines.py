@@ -1,7 +1,6 @@
 """Reads lines that are JSON objects, plain text, or a mix of the two."""
 
 import re
-import sys
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -15,6 +14,8 @@ _SMALL_BYTES = 6 * 2**20
 _TINY_BYTES = 2**14
 OPENS_OBJECT = re.compile(rb"[ \t\r]*\{")
 
+_bytes_seen = 0
+
 
 def parse_json_lines(data: bytes | bytearray) -> Iterator[pa.RecordBatch]:
     if not is_utf8(data):
@@ -23,7 +24,9 @@ def parse_json_lines(data: bytes | bytearray) -> Iterator[pa.RecordBatch]:
         lines = split_lines(data)
         if b"{" not in data or not any_opens_object(lines):
             return iter([pa.record_batch({MESSAGE: lines})])
-    if len(data) <= (_TINY_BYTES if f"{__package__}.json_columns" in sys.modules else _SMALL_BYTES):
+    global _bytes_seen
+    _bytes_seen += len(data)
+    if len(data) <= _TINY_BYTES or _bytes_seen <= _SMALL_BYTES:
         return parse_each_line(data)
     from opsql.connectors.files.json_columns import scan_json_lines
 

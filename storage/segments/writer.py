@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -28,9 +28,9 @@ _LEAST_REPEATS = 8
 _SAMPLE_ROWS = 4096
 
 
-def write_segment(stem: Path, batches: Iterable[pa.RecordBatch]) -> SegmentSummary:
-    """Write and fsync both files. The caller fsyncs their folder."""
-    rows = _in_time_order(unify(list(batches)))
+def write_segment(stem: Path, batches: list[pa.RecordBatch]) -> SegmentSummary:
+    """Write and fsync both files. The caller fsyncs their folder. `batches` is emptied."""
+    rows = _in_time_order(batches)
     if not 0 < len(rows) <= MAX_SEGMENT_ROWS:
         raise InternalError(f"a segment cannot hold {len(rows)} rows")
     encoded = _encode_repetitive(rows)
@@ -77,11 +77,17 @@ def _numbers(column: pa.ChunkedArray) -> Integers:
     return numbers
 
 
-def _in_time_order(rows: pa.Table) -> pa.Table:
-    """Ties keep their order of arrival."""
+def _in_time_order(batches: list[pa.RecordBatch]) -> pa.Table:
+    """Ties keep their order of arrival. Each copy of the rows is let go once the next is made."""
+    rows = unify(batches)
+    batches.clear()
+    rows = rows.combine_chunks()
     order = np.argsort(_numbers(rows[POSITION]), kind="stable")
     order = order[np.argsort(_numbers(rows[TIME])[order], kind="stable")]
-    return rows.combine_chunks() if (order[1:] > order[:-1]).all() else rows.take(order)
+    if not (order[1:] > order[:-1]).all():
+        for place, field in enumerate(rows.schema):
+            rows = rows.set_column(place, field, rows[place].take(order))
+    return rows
 
 
 def _encode_repetitive(rows: pa.Table) -> dict[str, pa.DictionaryArray]:
