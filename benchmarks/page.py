@@ -41,6 +41,9 @@ def time_page(server: Any) -> None:
     with chromium() as browser:
         page = browser.new_page(viewport={"width": 1360, "height": 800})
         page.add_init_script(_NOTE_FIRST_PAINT)
+        # The browser's own start is not the page's.
+        page.goto(f"{server.url}/health")
+        page.wait_for_timeout(2000)
         visits = []
         for word in (*corpus.WORDS, ""):
             page.goto(

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable
 
-_TIMER_SECONDS = 30
+_TIMER_SECONDS = 5
 
 
 class Background:
-    """Runs a task when asked, and twice a minute, so that idle ledgers roll and expire too."""
+    """Runs a task when asked, and every few seconds, so that idle ledgers roll and expire too."""
 
     def __init__(self, task: Callable[[], None]) -> None:
         self._task = task

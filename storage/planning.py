@@ -7,7 +7,7 @@ from opsql.storage.manifest import Part, State
 from opsql.storage.settings import Retention, Settings
 
 # Sealing has a fixed cost of about a second, which a few rows do not repay.
-_WORTHWHILE_ROWS = 20_000
+WORTHWHILE_ROWS = 20_000
 _WORTHWHILE_BYTES = 8 * 2**20
 _WORTHWHILE_ENTRIES = 512
 _WORTHWHILE_LEDGERS = 32
@@ -57,7 +57,7 @@ def is_too_old(arrival_ns: int, retention: Retention, now_ns: int) -> bool:
 def _worth_sealing(ledgers: Sequence[Part], settings: Settings) -> bool:
     return (
         len(ledgers) >= _WORTHWHILE_LEDGERS
-        or sum(p.rows for p in ledgers) >= min(_WORTHWHILE_ROWS, settings.segment_rows // 2)
+        or sum(p.rows for p in ledgers) >= min(WORTHWHILE_ROWS, settings.segment_rows // 2)
         or sum(p.decoded_bytes for p in ledgers) >= _WORTHWHILE_BYTES
         or sum(p.last_entry + 1 for p in ledgers) >= _WORTHWHILE_ENTRIES
     )

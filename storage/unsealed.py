@@ -24,6 +24,8 @@ _MERGED_ARRAYS = 20_000
 class LedgerReader:
     def __init__(self, quorum: Quorum) -> None:
         self.quorum = quorum
+        self.entries_scanned = 0
+        """By the queries of this process, each counted every time."""
         self._heads: list[Head] = []
         self._mutex = threading.Lock()
 
@@ -106,6 +108,7 @@ class RowCache:
 
     def batches(self, reader: LedgerReader, entries: int) -> Iterator[pa.RecordBatch]:
         """The rows of a ledger's first entries."""
+        reader.entries_scanned += entries
         decoded = self._extended(reader, entries)
         if decoded.entries <= entries:
             yield from decoded.batches

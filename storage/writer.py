@@ -16,12 +16,18 @@ from opsql.storage.fields import merge_schemas
 from opsql.storage.ledgers.bookie import Entry, FencedError
 from opsql.storage.ledgers.quorum import Quorum
 from opsql.storage.manifest import Manifest, Part, State
+from opsql.storage.planning import WORTHWHILE_ROWS
 from opsql.storage.site import random_id
 from opsql.storage.snapshot import View
 from opsql.storage.table import Table
+from opsql.storage.unsealed import LedgerReader
 
 Offset = bytes | Callable[[int], bytes]
 """A function is given the position of the batch's first row, perhaps more than once."""
+
+# Indexing a row costs about as much as scanning it so many times.
+_SCANS_WORTH_A_SEAL = 20
+_IDLE_SECONDS = 5
 
 
 class UnknownOutcomeError(OperationalError):
@@ -51,6 +57,8 @@ class _OpenLedger:
     entries: int = 0
     rows: int = 0
     decoded_bytes: int = 0
+    written_ns: int = 0
+    reader: LedgerReader | None = None
 
 
 def create_table(table: Table, schema: pa.Schema) -> bool:
@@ -196,6 +204,7 @@ class Writer:
         }
         partition = self._choose_partition(manifest) if wanted is None else wanted
         if ledger := self._ledgers.get(partition):
+            ledger.reader = view.readers.get(ledger.part.number)
             rows, size = sum(h.rows for h in heads), sum(h.decoded_bytes for h in heads)
             if not ledger.entries or not self._is_due(ledger, rows, size):
                 return ledger
@@ -222,7 +231,14 @@ class Writer:
             or ledger.decoded_bytes + more_bytes > settings.segment_bytes
             or ledger.entries >= settings.ledger_entries
             or age_seconds >= settings.ledger_seconds
+            or (ledger.rows >= WORTHWHILE_ROWS and self._slows_queries(ledger, more_rows))
         )
+
+    def _slows_queries(self, ledger: _OpenLedger, more_rows: int) -> bool:
+        """Its rows have no index, and queries are reading them or it has stopped filling."""
+        scanned = ledger.reader.entries_scanned if ledger.reader else 0
+        idle_seconds = 0 if more_rows else (self._site.clock.now_ns() - ledger.written_ns) / 1e9
+        return scanned >= _SCANS_WORTH_A_SEAL * ledger.entries or idle_seconds >= _IDLE_SECONDS
 
     def _open(self, manifest: Manifest, partition: int) -> None:
         table = self._table
@@ -269,6 +285,7 @@ class Writer:
         except (OSError, OperationalError):
             return self._survived(ledger, entries)
         ledger.entries += len(entries)
+        ledger.written_ns = accepted[-1][0].arrival_ns
         ledger.rows += sum(head.rows for head, _ in accepted)
         ledger.decoded_bytes += sum(head.decoded_bytes for head, _ in accepted)
         self._ledgers[ledger.part.partition] = ledger

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -36,7 +37,12 @@ class _Figures(Collector):
     service: Service
 
     def collect(self) -> Iterable[Metric]:
-        return [*self._requests(), *self._store(), *self._pipelines(), *self._sources()]
+        parts = (self._memory, self._requests, self._store, self._pipelines, self._sources)
+        return [family for part in parts for family in part()]
+
+    def _memory(self) -> Iterator[Metric]:
+        held = {(): pa.total_allocated_bytes()}
+        yield _family("arrow_bytes", "Held in Arrow arrays, caches included.", "", held)
 
     def _requests(self) -> Iterator[Metric]:
         running, admission = self.service.running, self.service.admission

@@ -18,11 +18,13 @@ from opsql.engine.flows import Flow
 from opsql.engine.intake import Intake
 from opsql.engine.session import Session
 from opsql.errors import Error
+from opsql.interfaces.highlighting import highlighter
 from opsql.interfaces.server.ingest.admission import Admission
 from opsql.interfaces.server.query_log import QueryLog
 from opsql.interfaces.server.running import Query, Running
 from opsql.interfaces.server.settings import ServerSettings
 from opsql.interfaces.server.tokens import Caller, Tokens
+from opsql.tokens import Phrase
 
 _CHORE_SECONDS = 1
 
@@ -50,6 +52,13 @@ class Service:
         # This first write also starts the store's upkeep.
         self._flush_log(even_if_empty=True)
         self._start_flows()
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Loads what the first search would otherwise wait for."""
+        for text in ("SELECT 1 + count(*) FROM (VALUES 1)", "source=system.jdbc.table_types view"):
+            self.engine.execute(text).read_all()
+        highlighter([Phrase("view")])
 
     def access_of(self, caller: Caller) -> Access:
         return caller.access(may_create=self.settings.anyone_creates)

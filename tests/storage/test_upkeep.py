@@ -224,3 +224,15 @@ def test_minority_bit_flip(store, open_store, folder):
         open_store().compact("logs")
     inspection.discard(store, "logs", int(parquet.stem))
     assert len(numbers(store)) == 1
+
+
+def test_a_ledger_that_queries_keep_scanning_is_sealed(open_store):
+    store = open_store(background=False)
+    for first in (0, 20_000, 40_000):
+        store.append("logs", events(range(first, first + 20_000)))
+    assert segment_rows(store) == []
+    for _ in range(20):
+        with store.snapshot("logs") as snapshot:
+            list(snapshot.unsealed())
+    store.append("logs", events([60_000]))
+    assert segment_rows(store) == [60_000]

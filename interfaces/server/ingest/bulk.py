@@ -1,12 +1,14 @@
-"""Elasticsearch's `_bulk`: an action line and a document for each event, and an item in reply."""
+"""Elasticsearch's `_bulk`: stores each document, and has an item for each in reply."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from contextlib import suppress
 
+import numpy as np
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from opsql.connectors.files.json_lines import OPENS_OBJECT, holds_only_objects, parse_json_lines
 from opsql.connectors.files.json_values import load_json
@@ -14,142 +16,106 @@ from opsql.connectors.files.lines import escape_stray_bytes
 from opsql.engine.access import AccessError
 from opsql.engine.intake.intake import Receipt
 from opsql.errors import DataError, NotSupportedError, ProgrammingError
+from opsql.interfaces.formats.cells import as_json
+from opsql.interfaces.server.ingest.bulk_actions import read_request
 
 MAX_ID_BYTES = 512
 
-_STORED = ("index", "create")
-
+Rows = NDArray[np.intp]
 Store = Callable[[str, Iterable[pa.RecordBatch], pa.Array | None], Receipt]
 
-
-class _Action(NamedTuple):
-    verb: str
-    table: str
-    id: str | None
-
-    def item(self, status: int = 201, **more: object) -> bytes:
-        told = {"_index": self.table, **({} if self.id is None else {"_id": self.id})}
-        return orjson.dumps({self.verb: {**told, "status": status, **more}})
+_CREATED = 0
 
 
-@dataclass
-class _Outcome:
-    actions: list[_Action]
-    items: dict[int, bytes] = field(default_factory=dict)
-    """For those that were not simply stored."""
-    has_errors: bool = False
+class Bulk:
+    def __init__(self, body: bytes, index: str) -> None:
+        (self._kinds, self._codes, self._ids), self._documents = read_request(body, index)
+        self._endings: list[dict[str, object]] = [{"status": 201, "result": "created"}]
+        self._fates = np.full(len(self._codes), _CREATED)
+        """For each action, one of the endings."""
 
-    def refuse(self, rows: Iterable[int], reason: str, kind: str, status: int = 400) -> None:
-        for row in rows:
-            self.items[row] = self.actions[row].item(status, error={"type": kind, "reason": reason})
-            self.has_errors = True
-
-    def repeat(self, row: int) -> None:
-        if self.actions[row].verb == "create":
-            reason = "a document with this id is already stored"
-            self.refuse([row], reason, "version_conflict_engine_exception", 409)
-        else:
-            self.items[row] = self.actions[row].item(200, result="noop")
+    def store(self, store: Store) -> None:
+        codes_by_table: dict[str | None, list[int]] = defaultdict(list)
+        for code, (verb, table, _) in enumerate(self._kinds):
+            codes_by_table[table if verb in ("index", "create") else None].append(code)
+        lengths = pc.binary_length(self._ids).fill_null(1).to_numpy()
+        unfit = np.flatnonzero((lengths == 0) | (lengths > MAX_ID_BYTES))
+        self._refuse(unfit, f"an id has 1 to {MAX_ID_BYTES} bytes")
+        for name, codes in codes_by_table.items():
+            rows = np.flatnonzero(np.isin(self._codes, codes) & (self._fates == _CREATED))
+            try:
+                if name is None:
+                    raise NotSupportedError(
+                        "opsql only adds events: it neither updates nor deletes"
+                    )
+                self._store_rows(name, self._without_repeats(rows), store)
+            except AccessError as error:
+                self._refuse(rows, str(error), "security_exception", 403)
+            except (ProgrammingError, DataError, NotSupportedError) as error:
+                self._refuse(rows, str(error))
 
     def reply(self, took_ms: int) -> bytes:
         """Some shippers look for the exact text from `"errors"` to the bracket."""
-        created = {action: action.item(result="created") for action in set(self.actions)}
-        items = list(map(created.__getitem__, self.actions))
-        for row, item in self.items.items():
-            items[row] = item
-        errors = b"true" if self.has_errors else b"false"
-        return b'{"took":%d,"errors":%b,"items":[%b]}' % (took_ms, errors, b",".join(items))
+        openings = [orjson.dumps({k.verb: {"_index": k.table}})[:-2] + b"," for k in self._kinds]
+        ids = pc.binary_join_element_wise('"_id":', as_json(self._ids), ",", "")
+        endings = [orjson.dumps(ending)[1:] + b"}" for ending in self._endings]
+        items = pc.binary_join_element_wise(
+            pa.array(openings, pa.string()).take(self._codes),
+            pc.if_else(self._ids.is_valid(), ids, ""),
+            pa.array(endings, pa.string()).take(self._fates),
+            "",
+        )
+        joined = pc.binary_join(pa.ListArray.from_arrays([0, len(items)], items), ",")[
+            0
+        ].as_buffer()
+        errors = b"true" if any("error" in ending for ending in self._endings) else b"false"
+        return b'{"took":%d,"errors":%b,"items":[%b]}' % (took_ms, errors, joined.to_pybytes())
 
+    def _end(self, rows: Rows, **ending: object) -> None:
+        if len(rows):
+            self._fates[rows] = len(self._endings)
+            self._endings.append(ending)
 
-def run_bulk(body: bytes, index: str, store: Store) -> _Outcome:
-    actions, documents = _pairs(body, index)
-    outcome = _Outcome(actions)
-    for table, rows in _rows_by_table(outcome).items():
-        try:
-            _store_rows(table, rows, documents, outcome, store)
-        except AccessError as error:
-            outcome.refuse(rows, str(error), "security_exception", 403)
-        except (ProgrammingError, DataError, NotSupportedError) as error:
-            outcome.refuse(rows, str(error), "illegal_argument_exception")
-    return outcome
+    def _refuse(
+        self, rows: Rows, reason: str, kind: str = "illegal_argument_exception", status: int = 400
+    ) -> None:
+        self._end(rows, status=status, error={"type": kind, "reason": reason})
 
+    def _repeat(self, rows: Rows) -> None:
+        creates = np.array([kind.verb == "create" for kind in self._kinds])[self._codes[rows]]
+        reason = "a document with this id is already stored"
+        self._refuse(rows[creates], reason, "version_conflict_engine_exception", 409)
+        self._end(rows[~creates], status=200, result="noop")
 
-def _pairs(body: bytes, index: str) -> tuple[list[_Action], list[bytes]]:
-    lines = body.rstrip().split(b"\n")
-    # Most requests repeat a few action lines, and have a document after each.
-    known = {line: _action(line, index) for line in set(lines[::2])}
-    if len(lines) % 2 == 0 and all(a and a.verb != "delete" for a in known.values()):
-        return list(map(known.__getitem__, lines[::2])), lines[1::2]  # type: ignore[arg-type]
-    actions, documents, rest = [], [], enumerate(lines, start=1)
-    for number, line in rest:
-        if line.strip():
-            if (action := known.get(line) or _action(line, index)) is None:
-                example = '{"index": {"_index": "logs"}}'
-                raise DataError(f"line {number} is not an action, such as {example}")
-            actions.append(action)
-            documents.append(b"" if action.verb == "delete" else next(rest, (0, b""))[1])
-    return actions, documents
+    def _without_repeats(self, rows: Rows) -> Rows:
+        ids = self._ids.take(rows)
+        first_places = pc.index_in(ids, ids, skip_nulls=True).fill_null(len(rows)).to_numpy()
+        is_repeat = first_places < np.arange(len(rows))
+        self._repeat(rows[is_repeat])
+        return np.asarray(rows[~is_repeat])
 
+    def _parsed(self, rows: Rows) -> list[pa.RecordBatch]:
+        every = self._documents
+        chosen = every if len(rows) == len(every) else map(every.__getitem__, rows.tolist())
+        return list(parse_json_lines(b"\n".join(chosen) + b"\n")) if len(rows) else []
 
-def _action(line: bytes, index: str) -> _Action | None:
-    try:
-        ((verb, about),) = orjson.loads(line).items()
-        given = about.get("_id")
-        action = _Action(verb, about.get("_index") or index, None if given is None else str(given))
-    except (ValueError, AttributeError):
-        return None
-    return action if verb in (*_STORED, "update", "delete") and type(action.table) is str else None
-
-
-def _rows_by_table(outcome: _Outcome) -> dict[str, list[int]]:
-    actions, seen = outcome.actions, set()
-    if len(distinct := set(actions)) == 1:
-        ((verb, table, given),) = distinct
-        if verb in _STORED and given is None:
-            return {table: list(range(len(actions)))}
-    rows: dict[str, list[int]] = defaultdict(list)
-    for row, (verb, table, given) in enumerate(actions):
-        if verb not in _STORED:
-            reason = f"opsql only adds events, so it cannot {verb} one"
-            outcome.refuse([row], reason, "illegal_argument_exception")
-        elif given is not None and not 0 < len(given.encode()) <= MAX_ID_BYTES:
-            reason = f"an id has 1 to {MAX_ID_BYTES} bytes"
-            outcome.refuse([row], reason, "illegal_argument_exception")
-        elif given is not None and (table, given) in seen:
-            outcome.repeat(row)
-        else:
-            seen.add((table, given))
-            rows[table].append(row)
-    return rows
-
-
-def _store_rows(
-    table: str, rows: list[int], documents: list[bytes], outcome: _Outcome, store: Store
-) -> None:
-    def parsed() -> list[pa.RecordBatch]:
-        chosen = documents if len(rows) == len(documents) else map(documents.__getitem__, rows)
-        return list(parse_json_lines(b"\n".join(chosen) + b"\n")) if rows else []
-
-    batches = parsed()
-    is_sound = sum(map(len, batches)) == len(rows) and all(map(holds_only_objects, batches))
-    if not is_sound and (bad := {row for row in rows if not _is_object(documents[row])}):
-        outcome.refuse(bad, "the document is not a JSON object", "document_parsing_exception")
-        rows = [row for row in rows if row not in bad]
-        batches = parsed()
-    ids = pa.array([outcome.actions[row].id for row in rows], pa.string())
-    if repeated := store(table, batches, ids if ids.null_count < len(ids) else None).repeated:
-        for row in rows:
-            if outcome.actions[row].id in repeated:
-                outcome.repeat(row)
+    def _store_rows(self, table: str, rows: Rows, store: Store) -> None:
+        batches = self._parsed(rows)
+        if sum(map(len, batches)) != len(rows) or not all(map(holds_only_objects, batches)):
+            is_sound = np.array([_is_object(self._documents[row]) for row in rows.tolist()])
+            if not is_sound.all():
+                reason = "the document is not a JSON object"
+                self._refuse(rows[~is_sound], reason, "document_parsing_exception")
+                batches = self._parsed(rows := rows[is_sound])
+        ids = self._ids.take(rows)
+        if repeated := store(table, batches, ids if ids.null_count < len(ids) else None).repeated:
+            self._repeat(rows[np.asarray(pc.is_in(ids, pa.array(repeated)))])
 
 
 def _is_object(line: bytes) -> bool:
-    try:
+    with suppress(ValueError):
         return bool(OPENS_OBJECT.match(line)) and orjson.loads(line) is not None
-    except ValueError:
-        pass
     # The store also takes stray bytes and vast numbers, which orjson does not.
-    try:
+    with suppress(ValueError, RecursionError):
         return isinstance(load_json(escape_stray_bytes(line, backslash="\\\\").decode()), dict)
-    except (ValueError, RecursionError):
-        return False
+    return False

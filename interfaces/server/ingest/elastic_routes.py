@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from opsql.interfaces.server.ingest.bulk import run_bulk
+from opsql.interfaces.server.ingest.bulk import Bulk
 from opsql.interfaces.server.ingest.routes import admitted, store
 from opsql.interfaces.server.refusals import as_json
 
@@ -40,8 +40,9 @@ async def bulk(request: Request) -> Response:
     index, started = request.path_params.get("index", ""), time.monotonic()
 
     def work(body: bytes) -> bytes:
-        outcome = run_bulk(body, index, lambda to, events, ids: store(request, to, events, ids=ids))
-        return outcome.reply(round(1000 * (time.monotonic() - started)))
+        actions = Bulk(body, index)
+        actions.store(lambda table, events, ids: store(request, table, events, ids=ids))
+        return actions.reply(round(1000 * (time.monotonic() - started)))
 
     return Response(await admitted(request, work), media_type="application/json")
 
