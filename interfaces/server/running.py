@@ -17,7 +17,7 @@ from opsql.interfaces.server.query_log import QueryLog
 from opsql.interfaces.server.refusals import BusyError, NotFoundError
 from opsql.interfaces.server.tokens import Caller
 
-THREADS = 32
+THREADS = 16
 
 _T = TypeVar("_T")
 
