@@ -61,6 +61,7 @@ demo: install
 bench: install
 	$(BIN)/python -m benchmarks.store
 	$(BIN)/python -m benchmarks.planning
+	$(BIN)/python -m benchmarks.pipes
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.federation
 	$(BIN)/python -m benchmarks.server

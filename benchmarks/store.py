@@ -1,6 +1,7 @@
 """Loads the same events into opsql and its peers, checks their answers, and prints ratios."""
 
 import argparse
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -14,7 +15,7 @@ import numpy as np
 from benchmarks import corpus, store_queries
 from benchmarks.store_queries import Question, Rows
 from benchmarks.store_systems import ClickHouse, OpenSearch, Opsql, System, in_common_form
-from benchmarks.timing import print_table, timed
+from benchmarks.timing import print_table, run_measured, timed
 
 PEERS: dict[str, Callable[[Path, ExitStack], System]] = {
     "clickhouse": ClickHouse,
@@ -99,6 +100,21 @@ def report_commands(ours: Opsql) -> None:
     print_table(["opsql", "seconds", "CPU seconds", "peak MB"], rows)
 
 
+def report_file_search(ours: Opsql, events: Path) -> None:
+    """Without an ingest. Both read the file from the page cache."""
+    if not shutil.which("rg"):
+        print("\nripgrep is not installed, so the search of a file is left out")
+        return
+    rows: list[Sequence[str | float]] = []
+    for word in (corpus.RARE_WORDS[0], corpus.WORDS[0]):
+        runs = [
+            (ours.command("search", word, events), run_measured(["rg", "-iw", word, events]))
+            for _ in range(3)
+        ]
+        rows.append((word, *(min(run[side].seconds for run in runs) for side in (0, 1))))
+    print_table(["a word in the file, s", "`opsql search`", "ripgrep"], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
@@ -127,6 +143,7 @@ def main() -> None:
         results |= suite | {"a sliding dashboard, ms": measure_dashboard(ours, systems[1:])}
         report(results, list(suite), [peer.name for peer in systems[1:]])
         report_commands(ours)
+        report_file_search(ours, events)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ _KEYWORDS = QUERY_KEYWORDS.union(
 SPACE = r"(?:\s|--[^\n]*+|/\*(?s:.*?)\*/)"
 # `delete=true`, `use:x` and `show-all` are the start of a search.
 _FIRST_WORD = re.compile(rf"(?:{SPACE}|\()*+([A-Za-z]++)(?![\w=:<>!.]|-\w)")
+_LONGEST_KEPT = 10_000
 _DELETE = re.compile(rf"(?i)\bdelete{SPACE}++from{SPACE}*+[\w.\"-]*")
 
 
@@ -38,6 +39,7 @@ def misspelt_sql(text: str) -> TextError | None:
 
 def without_secrets(text: str) -> str:
     """For a log or a history. What a DELETE looks for is often a leaked secret."""
+    text = text[:_LONGEST_KEPT]
     if found := _DELETE.search(text):
         return f"{text[: found.end()]} ..."
     return "DELETE ..." if sql_keyword(text) == "DELETE" else text

@@ -10,7 +10,6 @@ from opsql.errors import Error, TextError
 from opsql.storage.settings import QUERIES_TABLE
 
 _MOST_WAITING = 100_000
-_LONGEST_TEXT = 10_000
 _SCHEMA = {
     **dict.fromkeys(("id", "user", "interface", "state"), "keyword"),
     "timestamp": "date",
@@ -27,7 +26,7 @@ class QueryLog:
         self._waiting: deque[dict[str, Any]] = deque(maxlen=_MOST_WAITING)
 
     def add(self, entry: dict[str, Any], text: str, error: Error | None) -> None:
-        entry["query"] = without_secrets(text[:_LONGEST_TEXT])
+        entry["query"] = without_secrets(text)
         if error and entry["query"] != text:
             entry["error"] = type(error).__name__
         elif error:

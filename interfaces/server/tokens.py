@@ -38,7 +38,7 @@ ANYONE = Caller("anonymous", "admin")
 
 class Tokens:
     def __init__(self, home: Path) -> None:
-        home.mkdir(parents=True, exist_ok=True)
+        home.mkdir(0o700, parents=True, exist_ok=True)
         self._records = SqliteMetadata(home / TOKENS_FILE, may_create=True)
 
     @property

@@ -35,7 +35,7 @@ class Display:
         self._shell = shell
         self._console = Console(highlight=False, markup=False, emoji=False)
 
-    def show(self, start: Callable[[], Result], cancel: Callable[[], None]) -> int:
+    def show(self, start: Callable[[], Result], cancel: Callable[[], None]) -> None:
         def first_rows() -> tuple[Result, list[pa.RecordBatch]]:
             result, batches = start(), []
             while result.rows_read <= _DRAWN_ROWS and (batch := next(result, None)) is not None:
@@ -49,7 +49,7 @@ class Display:
         result, batches = work.result()
         with result:
             if not result.schema:
-                return 0
+                return
             if self._shell.format == "table" and result.rows_read <= _DRAWN_ROWS:
                 self._draw(pa.Table.from_batches(batches, result.schema))
             else:
@@ -57,7 +57,6 @@ class Display:
                     FORMATS[self._shell.format](
                         Result(result.schema, chain(batches, result)), output
                     )
-            return result.rows_read
 
     def _wait(self, work: "Future[Any]", cancel: Callable[[], None]) -> None:
         started = time.monotonic()

@@ -3,7 +3,10 @@
 import sys
 import time
 from collections.abc import Callable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from opsql.engine.execution.sources import rows_text, time_text
 from opsql.engine.result import Result
@@ -28,6 +31,8 @@ COMMANDS = ("d", "x", "format", "timing", "pager", "i", "q", "help")
 
 _MOST_NESTED_SCRIPTS = 10
 
+_T = TypeVar("_T")
+
 
 def read_script(data: bytes) -> str:
     try:
@@ -36,12 +41,30 @@ def read_script(data: bytes) -> str:
         raise ProgrammingError("a script must be saved as UTF-8") from None
 
 
+class _Timer:
+    """Counts the time spent waiting for an answer, and not that spent showing it."""
+
+    def __init__(self) -> None:
+        self.seconds, self.result = 0.0, Result()
+
+    def start(self, execute: Callable[[], Result]) -> Result:
+        self.result = result = self._timed(execute)
+        return Result(result.schema, iter(lambda: self._timed(lambda: next(result, None)), None))
+
+    def _timed(self, work: Callable[[], _T]) -> _T:
+        started = time.perf_counter()
+        try:
+            return work()
+        finally:
+            self.seconds += time.perf_counter() - started
+
+
 class Shell:
     def __init__(self, connection: Connection, output_format: str) -> None:
         self.connection, self.format = connection, output_format
         self.shows_timing = self.uses_pager = self.has_quit = False
-        self.show: Callable[[Callable[[], Result], Callable[[], None]], int] = self._write
-        """Is given ways to start and to cancel a statement. It shows the rows, and counts them."""
+        self.show: Callable[[Callable[[], Result], Callable[[], None]], None] = self._write
+        """Is given ways to start and to cancel a statement. It shows the rows."""
         self._depth = 0
 
     def run_script(self, text: str) -> None:
@@ -56,35 +79,25 @@ class Shell:
                 self._run(statement)
 
     def _run(self, text: str) -> None:
-        connection, started = self.connection, time.perf_counter()
-        control, outcome = connection.engine.new_control(connection.timeout_seconds), []
-
-        def start() -> Result:
-            nonlocal started
-            result = connection.engine.execute(text, (), connection.session, control=control)
-            outcome.append((result, time.perf_counter() - started))
-            return result
-
-        try:
-            rows = self.show(start, control.cancel)
-        finally:
-            control.close()
-        ((result, seconds),) = outcome
+        connection, timer = self.connection, _Timer()
+        control = connection.engine.new_control(connection.timeout_seconds)
+        execute = partial(connection.engine.execute, text, (), connection.session, control=control)
+        with closing(control):
+            self.show(partial(timer.start, execute), control.cancel)
+        result = timer.result
         connection.session = result.session or connection.session
         for warning in result.warnings:
             say(f"warning: {printable(warning)}")
         if self.shows_timing or result.rows_changed is not None:
             changed = result.rows_changed
             done = "done" if changed is None else f"{rows_text(changed)} changed"
-            took = f" in {time_text(seconds)}" * self.shows_timing
-            say((rows_text(rows) if result.schema else done) + took)
+            took = f" in {time_text(timer.seconds)}" * self.shows_timing
+            say((rows_text(result.rows_read) if result.schema else done) + took)
 
-    def _write(self, start: Callable[[], Result], _: Callable[[], None]) -> int:
-        with start() as result:
-            if result.schema:
-                FORMATS[self.format](result, sys.stdout.buffer)
-                sys.stdout.flush()
-            return result.rows_read
+    def _write(self, start: Callable[[], Result], _: Callable[[], None]) -> None:
+        if (result := start()).schema:
+            FORMATS[self.format](result, sys.stdout.buffer)
+            sys.stdout.flush()
 
     def _command(self, name: str, argument: str) -> None:
         match name:

@@ -80,7 +80,10 @@ class Explorer:
         )
         self._expansion = Expansion(question, self._session.period)
         if question.is_sql and question.filters and not self._expansion.has_filters:
-            self.warnings["the filters are not applied: write $__adHocFilters in WHERE"] = None
+            self.warn("the filters are not applied: write $__adHocFilters in WHERE")
+
+    def warn(self, warning: str) -> None:
+        self.warnings[warning] = None
 
     @cached_property
     def _translated(self) -> tuple[Search, Translation]:
@@ -178,23 +181,24 @@ class Explorer:
         search, translation = self._events_search()
         limit = self.question.limit
         rows = self._run(self._page())
-        if len(rows) <= limit or not translation.keeps_order:
-            if len(rows) > limit:
-                self.warnings[f"only the first {limit:,} events of a sorted search are shown"] = (
-                    None
-                )
-            return Events(rows[:limit], has_more=False)
+        if len(rows) <= limit:
+            return Events(rows, has_more=False)
         *times, following = nanoseconds(rows[TIME])
-        if following is None:
-            self.warnings["some events that have no time are not shown"] = None
-        if following is None or following != times[-1] or _has_positions(translation):
-            return Events(rows[:limit], has_more=following is not None)
-        # This source does not say how it orders one moment's rows, so no page ends among them.
-        ties = self._run(search.then(f"| search {TIME}={_moment(following)}"), MAX_TIES)
-        if len(ties) > MAX_TIES:
-            self.warnings[f"only {MAX_TIES:,} of the events at {_moment(following)} are shown"] = (
-                None
-            )
+        if not translation.keeps_order or following is None:
+            which = "that have no time" if translation.keeps_order else "of a sorted search"
+            self.warn(f"not all events {which} are shown; export has them")
+            return Events(rows[:limit], has_more=False)
+        has_positions = _has_positions(translation)
+        last, beyond = rows[POSITION][-2:].to_pylist() if has_positions else (None, None)
+        if following != times[-1] or (beyond is not None and beyond != last):
+            return Events(rows[:limit], has_more=True)
+        # Nothing tells this moment's rows apart, so no page may end among them.
+        moment = _moment(following)
+        at_moment = search.then(f"| search {TIME}={moment} {_by_time('-', has_positions)}")
+        if (place := self.question.place) and place.position is not None and has_positions:
+            at_moment = at_moment.then(_beyond(place, "<"))
+        if len(ties := self._run(at_moment, MAX_TIES)) > MAX_TIES:
+            self.warn(f"only {MAX_TIES:,} of the events at {moment} are shown")
         newer = rows[: times.index(following)]
         return Events(pa.concat_tables([newer, ties[:MAX_TIES]]), has_more=True)
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from opsql.errors import TextError, unknown_name
+from opsql.errors import ProgrammingError, TextError, unknown_name
 from opsql.interfaces.server.explore.question import Filter, Period, Question
 from opsql.translators.search.conversions import read_number
 from opsql.translators.search.values import literal
 from opsql.translators.sql.templates import quote_name
+
+MAX_VALUES = 50_000
 
 _NICE_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _NICE_DAYS = (1, 2, 7, 14, 28, 91, 364)
@@ -93,6 +95,8 @@ class Expansion:
 
     def _bound(self, values: list[Any]) -> str:
         self.parameters += values
+        if len(self.parameters) > MAX_VALUES:
+            raise ProgrammingError(f"the variables come to more than {MAX_VALUES:,} values")
         return ", ".join("?" * len(values))
 
     def _values(self, name: str, found: re.Match[str]) -> list[str]:

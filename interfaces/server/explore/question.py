@@ -29,7 +29,7 @@ class Place(Body):
 
 
 class Question(Body):
-    text: str = ""
+    text: Annotated[str, Field(max_length=200_000)] = ""
     language: Language | None = None
     table: str | None = None
     """Searched if the text has no `source=`."""

@@ -1,34 +1,27 @@
 """The addresses that the search page and the Grafana datasource call."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
-import orjson
 import pyarrow as pa
 from fastapi import APIRouter, Request, Response
-from starlette.responses import StreamingResponse
 
 from opsql.engine.execution.control import Control
-from opsql.engine.tailing import NewRows
-from opsql.errors import NotSupportedError, OperationalError, unknown_name
-from opsql.interfaces import wire
+from opsql.errors import unknown_name
 from opsql.interfaces.completion import Names, complete
 from opsql.interfaces.server.bodies import Body, read_model, taking
 from opsql.interfaces.server.explore.explorer import Explorer
 from opsql.interfaces.server.explore.frames import FRAMES
 from opsql.interfaces.server.explore.question import Question
-from opsql.interfaces.server.explore.views import VIEWS, shown_events
+from opsql.interfaces.server.explore.tail import TailResponse
+from opsql.interfaces.server.explore.views import VIEWS
 from opsql.interfaces.server.query_routes import REPLIES, counted
-from opsql.interfaces.server.refusals import NotFoundError, expected
+from opsql.interfaces.server.refusals import NotFoundError
 from opsql.interfaces.server.service import caller_of, service_of
 from opsql.interfaces.server.streaming import QueryResponse, Reply
 
 router = APIRouter(prefix="/api/v1", tags=["exploring"])
-
-_TAIL_SECONDS = 0.25
-_HEARTBEAT_SECONDS = 10
 
 
 class Typing(Body):
@@ -103,53 +96,8 @@ async def tail(request: Request) -> Response:
     """
     service, question = service_of(request), await read_model(request, Question)
     query = service.begin(caller_of(request), "tail", question.text)
-
-    def begin() -> NewRows:
-        translation = _explorer(request, question, query.control).translation
-        if translation is None:
-            raise NotSupportedError("only a search can be followed")
-        rows = NewRows(service.engine.store.store, translation)
-        rows.take()
-        return rows
-
-    def take(rows: NewRows) -> bytes:
-        if not (clauses := rows.take()):
-            return b""
-        explorer = _explorer(request, question, control := Control(service.settings.query_seconds))
-        try:
-            found = explorer.arrivals(clauses, question.limit + 1)
-        finally:
-            control.close()
-        query.rows += len(events := shown_events(found[: question.limit], explorer))
-        return _line(events=events, skipped=len(found) > question.limit) if events else b""
-
-    async def lines(rows: NewRows) -> AsyncIterator[bytes]:
-        error, spoke_at = None, 0.0
-        try:
-            while not service.is_stopping:
-                # It outlives the time limit of a query, but neither a cancel nor its token.
-                if query.control.failure or not request.state.is_still_valid():
-                    raise query.control.failure or OperationalError("the token was revoked")
-                line = await service.running.work(query, lambda: take(rows))
-                if line or time.monotonic() - spoke_at > _HEARTBEAT_SECONDS:
-                    spoke_at = time.monotonic()
-                    yield line or _line(events=[], skipped=False)
-                await asyncio.sleep(_TAIL_SECONDS)
-        except Exception as failure:
-            yield _line(error=wire.encode_error(error := expected(failure)))
-        finally:
-            service.running.end(query, error)
-
-    try:
-        rows = await service.running.work(query, begin)
-    except BaseException as failure:
-        service.running.end(query, expected(failure))
-        raise
-    return StreamingResponse(lines(rows), media_type="application/x-ndjson")
-
-
-def _line(**content: Any) -> bytes:
-    return orjson.dumps(content, option=orjson.OPT_APPEND_NEWLINE)
+    explorer = partial(_explorer, request, question)
+    return TailResponse(service, query, explorer, request.state.is_still_valid)
 
 
 def _looked_up(request: Request, answer: Callable[[Names], Any]) -> Response:

@@ -55,9 +55,8 @@ def answer(explorer: Explorer) -> Json:
         }
     rows = explorer.rows(MAX_TABLE_ROWS)
     if len(rows) > MAX_TABLE_ROWS:
-        explorer.warnings[f"only the first {MAX_TABLE_ROWS:,} rows are shown; export has all"] = (
-            None
-        )
+        explorer.warn(f"only the first {MAX_TABLE_ROWS:,} rows are shown; export has all")
+
     rows = rows[:MAX_TABLE_ROWS]
     series = [
         {

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.support.server import serving
+from tests.support.services import eventually
 
 START = datetime(2024, 3, 1, tzinfo=UTC)
 EVENTS = [
@@ -53,16 +54,19 @@ def numbers(answer):
     return [int(event["fields"]["n"]) for event in answer["events"]]
 
 
-@pytest.mark.parametrize("table", ["logs", "files.logs"])
-def test_pages_neither_skip_nor_repeat_rows_that_share_a_time(server, table):
+@pytest.mark.parametrize(
+    ("table", "text", "copies"),
+    [("logs", "", 1), ("files.logs", "", 1), ("logs", "| eval x = array(1, 2) | mvexpand x", 2)],
+)
+def test_pages_neither_skip_nor_repeat_rows_that_share_a_time(server, table, text, copies):
     seen, more = [], {}
     while True:
-        page = explore(server, "answer", "n<300", table=table, limit=7, **more)
+        page = explore(server, "answer", text, table=table, limit=19, **more)
         seen += numbers(page)
         if not page["has_more"]:
             break
         more = {"place": page["events"][-1]["place"]}
-    assert sorted(seen) == list(range(300))
+    assert sorted(seen) == sorted(copies * list(range(300)))
     assert [n // 25 for n in seen] == sorted((n // 25 for n in seen), reverse=True)
 
 
@@ -154,6 +158,13 @@ def test_a_tail_gives_each_new_match_once_and_ends_with_its_token(server):
             if line["events"] and seen[-1] == 4:
                 server.command("token", "revoke", "tailer")
     assert (seen, line["error"]["message"]) == ([0, 2, 4], "the token was revoked")
+
+
+def test_a_tail_ends_when_its_caller_leaves(server):
+    lines = server.request("POST", "/api/v1/tail", {"table": "logs"}, preload_content=False)
+    assert [query["interface"] for query in server.running()] == ["tail"]
+    lines.close()
+    eventually(lambda: not server.running())
 
 
 @pytest.mark.parametrize(
