@@ -32,7 +32,7 @@ eventstats avg(latency_ms) by host
 streamstats window=10 avg(latency_ms) by host
 trendline sma(10, latency_ms)
 addtotals latency_ms status
-join host [stats count() as n by host]
+join host [| stats count() as n by host]
 where host in [status>=500 | top 5 host | fields host]
 append [level=ERROR]
 rex field=message '(?<port>:\d+)'

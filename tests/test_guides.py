@@ -47,7 +47,8 @@ def follow(guide, home, **variables):
     variables = os.environ | variables | {"OPSQL_HOME": str(home), "PATH": path}
     command = ["timeout", "120", "bash", "-c", "\n".join(script)]
     done = subprocess.run(command, cwd=home, env=variables, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, expected), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == expected, done.stdout
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import { clock } from "./times";
 const LEVELS = ["critical", "error", "warning", "info", "debug", "trace", "unknown"];
 const LINES = "#3b82f6 #f59e0b #10b981 #ef4444 #8b5cf6 #06b6d4 #ec4899 #84cc16 #a16207 #64748b";
 const MOST_LINES = 30;
+const EXPAND_NULLS = 2;
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 2 });
 
 export interface Surroundings {
@@ -130,7 +131,10 @@ export function Lines({ series, ...surroundings }: Surroundings & { series: Seri
   const draw = (): Drawing => {
     const [shown, colours] = [series.slice(0, MOST_LINES), LINES.split(" ")];
     return {
-      data: uPlot.join(withGaps(shown)),
+      data: uPlot.join(
+        withGaps(shown),
+        shown.map(() => [0, EXPAND_NULLS]),
+      ),
       height: 240,
       series: shown.map(({ name }, place) => ({
         label: name,
