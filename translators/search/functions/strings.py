@@ -51,8 +51,8 @@ def _concat_ws(call: Call) -> Value:
 
 
 def _sha2(call: Call) -> Value:
-    if call.constant(1) not in (256, 512):
-        raise call.mistake(1, "sha2 makes digests of 256 or 512 bits")
+    if call.constant(1) not in (224, 256, 384, 512):
+        raise call.mistake(1, "sha2 makes digests of 224, 256, 384 or 512 bits")
     return fill(_DIGEST.format(f"sha{call.constant(1)}"), STRING, call.values[0])
 
 
@@ -193,7 +193,7 @@ ROWS = (
         (STRING, INTEGER),
         STRING,
         _sha2,
-        "The SHA-2 digest of 256 or 512 bits.",
-        "left(sha2('abc', 256), 8) → 'ba7816bf'",
+        "The SHA-2 digest of 224, 256, 384 or 512 bits.",
+        "left(sha2('abc', 224), 8) → '23097d22'",
     ),
 )

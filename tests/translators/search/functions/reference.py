@@ -50,7 +50,7 @@ _DIFFERENCES = """\
 - `rand(seed)` gives other numbers than Java's. `json_extend` keeps `1` as `1`, not `1.0`.
 - `typeof` calls every integer field `BIGINT` and every fraction `DOUBLE`.
 - An unknown name of a time zone is an error, not null.
-- `sha2` has no 224 or 384, `geoip` is refused, and so are `fuzziness` and other analyzers.
+- `geoip` is refused, and so are `fuzziness` and other analyzers.
 - Full-text conditions use opsql's tokens on every source, and also work on computed fields.
 - `len`, `mvcount`, `mvsort`, `strptime`, `tanh` and `urldecode` are additions, for users of Splunk.
 """
