@@ -187,7 +187,7 @@ def test_csv_dates(home, times, order):
         ("a.json", '// note\n[\n{"a": 1}]', "expected a JSON object at '// note"),
         ("a.json", '[{"a": 1,}]', "not valid JSON"),
         ("a.json", '[{"a": 1}, 5]', "expected a JSON object at '5]'"),
-        ("a.gz", gzip.compress(b"one\n")[:-9], "gzip data is damaged or cut short"),
+        ("a.gz", gzip.compress(b"one\n", mtime=0)[:-9], "gzip data is damaged or cut short"),
         ("a", as_parquet(EVENTS)[:-9], "unfinished Parquet"),
         ("a", as_avro(EVENTS)[:-30], "unfinished Avro"),
         ("a.xlsx", b"PK\x03\x04", "workbook"),
