@@ -28,6 +28,7 @@ from opsql.connectors.predicates import And, Match
 from opsql.engine.ingest.interpreter import Interpreter, recognise_file
 from opsql.engine.ingest.ordered import head_start, work_ahead
 from opsql.engine.ingest.routes import DEFAULT_TARGET, Route, route_block
+from opsql.engine.ingest.time_check import TimeCheck
 from opsql.schema import POSITION, TIME, TIME_TYPE
 from opsql.storage.events import prepare_events
 from opsql.storage.fields import describe
@@ -66,6 +67,7 @@ class Gathering:
         self.is_all_text = True
         """Whether every event came from plain lines, and so is all in its `message`."""
         self._zone = zone
+        self._time_check = TimeCheck(zone, "the time of their file")
         self._phrases = phrases
         self._names_files = names_files
         self._words_only = words_only
@@ -143,6 +145,7 @@ class Gathering:
         for piece, sent in route_block(job.block, job.route):
             self.is_all_text &= set(piece.events.schema.names) <= {MESSAGE}
             for events in (events for target, events in sent if target == DEFAULT_TARGET):
+                self._time_check.look(events, job.name)
                 events = prepare_events(events, zone=self._zone, arrival_ns=job.modified_ns)
                 if self._phrases:
                     fields = describe(events.schema).default_fields

@@ -1,32 +1,23 @@
 """Turns what a script gives for its targets into batches for tables of the store."""
 
-import re
-import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from opsql import errors
 from opsql.connectors.files.table import conform
 from opsql.connectors.store import StoreConnector
-from opsql.engine.ingest.recognition import UNDATED_NS
 from opsql.engine.ingest.routes import DEFAULT_TARGET, Sent
-from opsql.errors import ProgrammingError, unknown_name
-from opsql.schema import TIME, TIME_FIELD_NAMES
+from opsql.engine.ingest.time_check import TimeCheck
+from opsql.errors import ProgrammingError
 from opsql.storage.declared import check_declared
-from opsql.storage.events import prepare_events
 from opsql.storage.fields import merge_schemas
 from opsql.storage.settings import ERRORS_TABLE
 from opsql.storage.store import require_valid_name
 from opsql.timestamps import check_zone
-from opsql.types import as_text
 
 NO_ROWS = pa.record_batch({})
-_SAMPLE_ROWS = 20
-_TIME_LIKE = re.compile(r"(?i)^(?:@?time(?:stamp)?|ts|date[_ ]?(?:time)?)$|timestamp$|_at$")
 
 Batches = Mapping[str, pa.RecordBatch]
 """Events as the store takes them, by table."""
@@ -41,7 +32,6 @@ class Targets:
     schema: Mapping[str, str] | None = None
     time_field: str | None = None
     zone: str = "UTC"
-    _sampled: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         require_valid_name("table", self.table)
@@ -60,35 +50,16 @@ class Targets:
             if table == ERRORS_TABLE:
                 batch = self.connector.prepare(table, describe_failures(events, source, self.table))
             else:
-                self._warn_of_unread_time(events, source)
+                self._time_check.look(events, source)
                 batch = self.connector.prepare(
                     table, events, declared=self.schema, time_field=self.time_field, zone=self.zone
                 )
             batches[table] = _joined(batches[table], batch) if table in batches else batch
         return batches
 
-    def _warn_of_unread_time(self, events: pa.RecordBatch, source: str) -> None:
-        """Looks at the first events of each source."""
-        if not events.num_rows or source in self._sampled:
-            return
-        self._sampled.add(source)
-        sample = prepare_events(
-            events[:_SAMPLE_ROWS], time_field=self.time_field, zone=self.zone, arrival_ns=UNDATED_NS
-        )
-        names, named = sample.schema.names, self.time_field
-        undated = sample.filter(pc.equal(sample[TIME].view(pa.int64()), UNDATED_NS))
-        likely = [named] if named else [n for n in names if n != TIME and _TIME_LIKE.search(n)]
-        held = [name for name in likely if name in names and len(undated[name].drop_null())]
-        if named and named not in names:
-            reason = unknown_name("time field", named, names)
-        elif 2 * undated.num_rows <= sample.num_rows or not held:
-            return
-        elif held[0] == named or held[0].lower() in TIME_FIELD_NAMES:
-            value = as_text(undated[held[0]].drop_null())[0].as_py()[:40]
-            reason = f"{value!r} in {held[0]!r} is not a time, so events get the time of loading"
-        else:
-            reason = f"events get the time of loading; is {held[0]!r} their --time-field?"
-        warnings.warn(f"{source}: {reason}", errors.Warning, stacklevel=1)
+    @cached_property
+    def _time_check(self) -> TimeCheck:
+        return TimeCheck(self.zone, "the time of loading", self.time_field, suggests_field=True)
 
 
 def describe_failures(failures: pa.RecordBatch, source: str, table: str) -> pa.RecordBatch:

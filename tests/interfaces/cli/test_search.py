@@ -47,6 +47,13 @@ def test_without_times_a_later_line_is_newer(opsql, text):
     assert opsql("search", text, "a", a="x 1\nx 2\ny\nx 3") == "x 3\nx 2\nx 1\n"
 
 
+def test_a_time_that_cannot_be_read_is_named(tmp_path):
+    (tmp_path / "a.csv").write_text("time,message\n45352.5,slow\n")
+    done = subprocess.run([*OPSQL, "search", "slow", "a.csv"], cwd=tmp_path, capture_output=True)
+    assert b"slow" in done.stdout
+    assert b"'45352.5' in 'time' is not a time" in done.stderr
+
+
 @pytest.mark.parametrize("text", ["slow", "slow | head 9"])
 def test_several_files_are_merged_and_named(opsql, text):
     event = {"ts": "2024-03-01T12:00:01.5Z", "msg": "slow", "n": 1, "who": 'a "b"'}
