@@ -77,7 +77,10 @@ class Survey:
                 place, families[unrotated(place.path)]
             ):
                 found.append(Found(place, origin, None))
-        return sorted(found, key=lambda file: file.place.modified_ns)
+        # The file system's clock is coarse, so a file and its rotation may have the same time.
+        return sorted(
+            found, key=lambda f: (f.place.modified_ns, f.place.path == unrotated(f.place.path))
+        )
 
     def _family(self, origin: str) -> list[str]:
         """The marks of what has had this name, newest first."""

@@ -59,12 +59,14 @@ class Watcher:
         names = [*self._patterns, *expand(self._patterns, must_exist=False)]
         due = [f for f in Survey(marks, encoding, self._copies).find(names) if not is_loaded(f)]
         total, done = max(sum(found.place.size for found in due), 1), 0
+        newest = {found.origin: found for found in due if found.place.size}
 
         def blocks(start: int, stops: Collection[int]) -> Iterator[tuple[Block, float]]:
             finished = False
             for block in reader.blocks(start, stops):
                 finished = block.last
-                yield self._held_back(block, found), min((done + file.stored_offset()) / total, 1)
+                share = min((done + file.stored_offset()) / total, 1)
+                yield self._held_back(block, found, newest.get(found.origin, found)), share
             self.disturbed = not finished
 
         for found in due:
@@ -82,10 +84,14 @@ class Watcher:
                 return
             done += found.place.size
 
-    def _held_back(self, block: Block, file: Found) -> Block:
+    def _held_back(self, block: Block, file: Found, newest: Found) -> Block:
         if not self._following or not isinstance(block, TextBlock) or not block.open_ended:
             return block
-        rest = WHOLE_LINE_REST_SECONDS if block.data.endswith(b"\n") else HALF_LINE_REST_SECONDS
+        is_whole = block.data.endswith(b"\n")
+        if is_whole and file is not newest:
+            # The writer has moved on, and what it writes now must not overtake this.
+            return block
+        rest = WHOLE_LINE_REST_SECONDS if is_whole else HALF_LINE_REST_SECONDS
         if abs(time.time() - file.place.modified_ns / 1e9) >= rest:
             return block
         return replace(block, data=b"", open_ended=False, last=False)

@@ -195,6 +195,19 @@ def test_following_survives_rotation_truncation_and_a_half_written_line(home, mo
     assert home.lines() == ["one", "two", "three", "four", "five"]
 
 
+@pytest.mark.parametrize("gap_ns", [0, 1000])
+def test_the_last_line_before_a_rotation_is_not_overtaken(home, monkeypatch, gap_ns):
+    monkeypatch.setattr("opsql.engine.ingest.watcher.WHOLE_LINE_REST_SECONDS", 3600)
+    path = home.write("app.log", "one\n")
+    home.ingest("app.log")
+    home.write("app.log", "two\n")
+    written = path.rename(home.logs / "app.log.1").stat().st_mtime_ns + gap_ns
+    os.utime(home.write("app.log", "three\nfour\n"), ns=(written, written))
+    with following(home, "app.log"):
+        wait_until(lambda: "three" in home.lines())
+        assert home.lines() == ["one", "two", "three"]
+
+
 def test_a_pipe_is_stored_as_it_comes(home):
     os.mkfifo(home.logs / "pipe")
     with ThreadPoolExecutor(1) as pool:
