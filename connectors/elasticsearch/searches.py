@@ -1,6 +1,7 @@
 """Searches of one table: single requests, and scrolls that return each document once."""
 
 import threading
+import time
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from queue import Full, Queue
@@ -15,6 +16,7 @@ _T = TypeVar("_T")
 _KEEP_ALIVE = "5m"
 _STATUS_PARTS = ("error", "timed_out", "_shards", "_clusters", "_scroll_id", "hits.total")
 _POLL_SECONDS = 0.05
+_GRACE_SECONDS = 2
 
 
 def index_path(name: str) -> str:
@@ -105,6 +107,13 @@ def concurrently(
                     raise error
                 case (item,):
                     yield item
+    except GeneratorExit:
+        # A scroll whose first reply is cut off cannot be released, since its id is in that reply.
+        abandoned.set()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
+        raise
     finally:
         abandoned.set()
         if running:
