@@ -194,6 +194,6 @@ ROWS = (
         STRING,
         _sha2,
         "The SHA-2 digest of 224, 256, 384 or 512 bits.",
-        "left(sha2('abc', 224), 8) → '23097d22'",
+        "left(sha2('abc', 256), 8) → 'ba7816bf'",
     ),
 )

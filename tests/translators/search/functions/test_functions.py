@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 from datetime import date, timedelta
@@ -42,6 +43,12 @@ def test_each_example_of_the_reference(searching, topic):
 
 def test_each_example_of_a_full_text_condition(connection):
     check(searcher(connection), [row.example for row in relevance.ROWS])
+
+
+@pytest.mark.parametrize("bits", [224, 384])
+def test_the_digests_that_trino_lacks(connection, bits):
+    digest = hashlib.new(f"sha{bits}", "é".encode()).hexdigest()
+    assert evaluate(searcher(connection), [f"sha2('é', {bits})"]) == [[digest]]
 
 
 EDGES = {
