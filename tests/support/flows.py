@@ -40,6 +40,19 @@ class Home:
         self.flows.append(self.stack.enter_context(Flow(self.engine, "p", self.reports.append)))
         return self.flows[-1]
 
+    def write_through_kills(self, topic, kills):
+        """Gives how many messages were written, the last of them after the last kill."""
+        written = 0
+        for _ in range(kills):
+            runner, stored = self.spawn(), len(self.rows())
+            while len(self.rows()) < stored + 100:
+                topic.write(range(written, written := written + 10))
+                time.sleep(0.03)
+            runner.kill()
+            runner.wait()
+        topic.write(range(written, written := written + 10))
+        return written
+
     def spawn(self):
         command = [
             Path(sys.executable).with_name("opsql"),

@@ -1,7 +1,6 @@
 """Pipelines from and to a real Pulsar broker."""
 
 import json
-import time
 from uuid import uuid4
 
 import pytest
@@ -44,15 +43,7 @@ def topic(pulsar_broker):
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.long)])
 def test_each_message_is_stored_once_through_kills(home, topic, kills):
     home.configure(topic.source)
-    written = 0
-    for _ in range(kills):
-        runner, stored = home.spawn(), len(home.rows())
-        while len(home.rows()) < stored + 100:
-            topic.write(range(written, written := written + 10))
-            time.sleep(0.03)
-        runner.kill()
-        runner.wait()
-    topic.write(range(written, written := written + 10))
+    written = home.write_through_kills(topic, kills)
     home.start()
     home.values("n", written)
     eventually(lambda: not topic.backlog())
