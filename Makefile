@@ -5,7 +5,7 @@ BIN := .venv/bin
 # Without cached bytecode, each process that a test starts spends seconds compiling libraries.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install lock lint lint-web test test-long test-services demo bench page plugin
+.PHONY: install lock lint lint-web test test-long test-services test-cluster demo bench page plugin
 
 $(UV):
 	$(PYTHON) -m venv .tools
@@ -55,6 +55,9 @@ test-long: install
 test-services: install
 	$(BIN)/pytest -m 'services and not long'
 
+test-cluster: install
+	$(BIN)/pytest -m 'cluster and not long'
+
 demo: install
 	$(BIN)/opsql demo
 
@@ -65,3 +68,4 @@ bench: install
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.federation
 	$(BIN)/python -m benchmarks.server
+	$(BIN)/python -m benchmarks.cluster

@@ -1,131 +1,20 @@
-"""Reads opsql.toml. A mistake is reported with the file, the key and what would be right."""
+"""Reads opsql.toml."""
 
-import os
-import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
-from opsql.errors import ProgrammingError, unknown_name
-from opsql.storage.settings import Retention, Settings
+from opsql.engine.sections import Section
+from opsql.engine.store_settings import read_store_settings
+from opsql.errors import ProgrammingError
+from opsql.storage.settings import Settings
 
 FILE_NAME = "opsql.toml"
 STORE_CATALOG = "ledger"
 SYSTEM_CATALOG = "system"
 
 _DEFAULT_MEMORY_LIMIT_BYTES = 2 * 10**9
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)\}")
-_NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^.]+)')
-_QUANTITY = re.compile(r"(\d+(?:\.\d+)?) ?([A-Za-z]+)")
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_BYTES = {"B": 1} | {
-    prefix + suffix: base**power
-    for power, prefix in enumerate("KMGT", start=1)
-    for suffix, base in (("B", 1000), ("iB", 1024))
-}
-_TYPE_NAMES = {str: "a string", int: "a whole number", dict: "a table", list: "an array"}
-
-_T = TypeVar("_T")
-
-
-def name_parts(name: str) -> tuple[str, ...]:
-    """Of a table's name as SQL writes it, such as `es.default."app-*"`."""
-    return tuple(bare or quoted.replace('""', '"') for quoted, bare in _NAME_PART.findall(name))
-
-
-@dataclass(frozen=True)
-class Section:
-    """One table of the file, which knows its own place and so can word its errors."""
-
-    values: Mapping[str, Any]
-    file: Path
-    place: str = ""
-
-    def error(self, reason: str, key: str | None = None) -> ProgrammingError:
-        place = self.place if key is None else self._place_of(key)
-        return ProgrammingError(": ".join(filter(None, (str(self.file), place, reason))))
-
-    def _place_of(self, key: str) -> str:
-        return f"{self.place}.{key}" if self.place else key
-
-    def allow(self, *keys: str) -> "Section":
-        for key in self.values:
-            if key not in keys:
-                raise self.error(unknown_name("setting", key, keys))
-        return self
-
-    def get(self, key: str, kind: type[_T]) -> _T | None:
-        value = self.values.get(key)
-        if value is not None and type(value) is not kind:
-            raise self.error(f"must be {_TYPE_NAMES[kind]}", key)
-        return value
-
-    def text(self, key: str) -> str | None:
-        text: str | None = self._expand(self.get(key, str), key)
-        return text
-
-    def required_text(self, key: str) -> str:
-        if not (text := self.text(key)):
-            raise self.error(f"'{key}' is missing")
-        return text
-
-    def name_parts(self, key: str) -> tuple[str, ...]:
-        if not (parts := name_parts(self.required_text(key))):
-            raise self.error("must name a table", key)
-        return parts
-
-    def count(self, key: str) -> int | None:
-        count = self.get(key, int)
-        if count is not None and count < 1:
-            raise self.error("must be at least 1", key)
-        return count
-
-    def seconds(self, key: str) -> float | None:
-        return self._quantity(key, _SECONDS, '"90s" or "30d"')
-
-    def size_bytes(self, key: str) -> int | None:
-        size = self._quantity(key, _BYTES, '"500MB" or "2GiB"')
-        return None if size is None else int(size)
-
-    def _quantity(self, key: str, units: Mapping[str, float], examples: str) -> float | None:
-        if key not in self.values:
-            return None
-        found = _QUANTITY.fullmatch(str(self._expand(self.values[key], key)))
-        if not found or found[2] not in units or not float(found[1]):
-            raise self.error(f"must be a positive amount with a unit, such as {examples}", key)
-        return float(found[1]) * units[found[2]]
-
-    def section(self, key: str) -> "Section":
-        return Section(self.get(key, dict) or {}, self.file, self._place_of(key))
-
-    def sections(self) -> dict[str, "Section"]:
-        return {key: self.section(key) for key in self.values}
-
-    def array(self, key: str) -> list["Section"]:
-        members = enumerate(self.get(key, list) or (), start=1)
-        numbered = {f"{key}[{number}]": member for number, member in members}
-        return list(Section(numbered, self.file, self.place).sections().values())
-
-    def expanded(self) -> dict[str, Any]:
-        return {k: self._expand(v, k) for k, v in self.values.items()}
-
-    def _expand(self, value: Any, key: str) -> Any:
-        """Done on use, so that one catalog's unset secret does not stop queries on the others."""
-
-        def substitute(found: re.Match[str]) -> str:
-            if found[1]:
-                return found[0][1:]
-            if found[2] not in os.environ:
-                raise self.error(f"the environment variable {found[2]} is not set", key)
-            return os.environ[found[2]]
-
-        if isinstance(value, dict):
-            return {name: self._expand(member, key) for name, member in value.items()}
-        if isinstance(value, list):
-            return [self._expand(member, key) for member in value]
-        return _VARIABLE.sub(substitute, value) if isinstance(value, str) else value
 
 
 @dataclass(frozen=True)
@@ -150,7 +39,7 @@ def load_config(home: Path) -> Config:
     except tomllib.TOMLDecodeError as error:
         raise ProgrammingError(f"{file}: {error}") from None
     root = Section(values, file)
-    root.allow("query", "store", "catalogs", "tables", "pipelines", "server")
+    root.allow("query", "store", "cluster", "catalogs", "tables", "pipelines", "server")
     query = root.section("query").allow("memory_limit", "timeout")
     catalogs = root.section("catalogs").sections()
     for name, catalog in catalogs.items():
@@ -160,21 +49,9 @@ def load_config(home: Path) -> Config:
     return Config(
         memory_limit_bytes=query.size_bytes("memory_limit") or _DEFAULT_MEMORY_LIMIT_BYTES,
         timeout_seconds=query.seconds("timeout"),
-        store=_store_settings(root.section("store")),
+        store=read_store_settings(root.section("store"), root.section("cluster")),
         catalogs=catalogs,
         tables=root.section("tables").sections(),
         pipelines=root.section("pipelines").sections(),
         server=root.section("server"),
     )
-
-
-def _store_settings(store: Section) -> Settings:
-    store.allow("retention", "reserved_disk")
-    defaults, retention = Settings(), {}
-    for table, limits in store.section("retention").sections().items():
-        limits.allow("max_age", "max_size")
-        # Capping the size of `_errors` must not make it keep its rows for ever.
-        max_age = limits.seconds("max_age") or defaults.retention_of(table).max_age_seconds
-        retention[table] = Retention(max_age, limits.size_bytes("max_size"))
-    reserved_bytes = store.size_bytes("reserved_disk") or defaults.reserved_bytes
-    return Settings(retention=retention, reserved_bytes=reserved_bytes)

@@ -48,6 +48,9 @@ class Engine:
 
     def reconfigure(self, config: Config) -> None:
         """Statements that are running finish as they began."""
+        old, new = self.config.store, config.store
+        if (old.cluster, old.bucket) != (new.cluster, new.bucket):
+            raise ProgrammingError("a change to [cluster] or to the bucket needs a restart")
         if config.memory_limit_bytes != self.config.memory_limit_bytes:
             self._executors.append(Executor(config.memory_limit_bytes))
         self._directory.reconfigure(config)

@@ -3,13 +3,12 @@
 import threading
 from collections.abc import Callable
 
-_TIMER_SECONDS = 5
-
 
 class Background:
     """Runs a task when asked, and every few seconds, so that idle ledgers roll and expire too."""
 
-    def __init__(self, task: Callable[[], None]) -> None:
+    def __init__(self, task: Callable[[], None], seconds: float = 5) -> None:
+        self._seconds = seconds
         self._task = task
         self._changed = threading.Condition()
         self._asked = False
@@ -43,7 +42,7 @@ class Background:
 
     def _wait(self) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._asked or self._stopped, _TIMER_SECONDS)
+            self._changed.wait_for(lambda: self._asked or self._stopped, self._seconds)
             self._asked = False
             self._changed.notify_all()
             return not self._stopped

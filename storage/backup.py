@@ -10,8 +10,8 @@ from pathlib import Path
 from opsql.errors import CorruptionError, ProgrammingError
 from opsql.storage import inspection, outbox, recovery
 from opsql.storage.disk import Disk
-from opsql.storage.manifest import ManifestStore, State, group_prefix
-from opsql.storage.metadata import ABSENT, Record
+from opsql.storage.manifest import Manifest, ManifestStore, Part, State, forget_table, group_prefix
+from opsql.storage.metadata import ABSENT, Record, in_steps
 from opsql.storage.settings import ERRORS_TABLE, Retention, Settings
 from opsql.storage.site import METADATA_FILE, TABLES_FOLDER, Site, disk_errors, random_id
 from opsql.storage.snapshot import View
@@ -46,7 +46,7 @@ def back_up(store: Store, target: Path) -> list[str]:
                 with suppress(FileNotFoundError):
                     _copy_file(path, draft / path.relative_to(site.folder))
         for view, groups in tables:
-            _copy_table(site, view, groups, copy.site)
+            _copy_table(view, groups, copy.site)
         return copy.tables()
 
 
@@ -83,29 +83,43 @@ def _verified_folder(target: Path) -> Iterator[Path]:
         raise
 
 
-def _copy_table(source: Site, view: View, groups: dict[str, Record], target: Site) -> None:
+def _copy_table(view: View, groups: dict[str, Record], target: Site) -> None:
     manifest, parts = view.manifest, []
     target.disk.make_folder(target.table_folder(manifest.id))
     for part in manifest.finished + manifest.unclosed:
         if part.state is State.SEALED:
-            for path in inspection.files_of(source, manifest.id, part):
-                _copy_file(path, target.table_folder(manifest.id) / path.name)
+            files = view.segments[part.number].files
+            for path in (files.parquet, files.index):
+                copied = target.table_folder(manifest.id) / path.name
+                copied.write_bytes(files.read(path))
+                target.disk.sync(copied)
+            part = replace(part, is_remote=False)
         else:
             part = recovery.closed_part(manifest, part, view.heads(part))
             if part.state is State.DELETED:
                 continue
-            part = replace(part, placement=target.placement)
+            part = replace(part, placement=target.bookies.new_placement())
             original, copy = view.readers[part.number].quorum, target.quorum(manifest.id, part)
             copy.create()
             for first in range(0, part.last_entry + 1, _GROUP_ENTRIES):
                 numbers = range(first, part.last_entry + 1)[:_GROUP_ENTRIES]
-                copy.add([original.read(number) for number in numbers])
+                copy.add(original.read(numbers))
             copy.release()
         parts.append(part)
-    empty = replace(manifest, version=ABSENT, checkpoint=view.state, parts={})
-    ManifestStore(target.metadata, manifest.name).swap(empty, parts)
+    target.disk.sync(target.table_folder(manifest.id))
+    adopt_table(target, replace(manifest, checkpoint=view.state), parts, groups)
+
+
+def adopt_table(
+    site: Site, manifest: Manifest, parts: list[Part], groups: dict[str, Record]
+) -> None:
+    """Record another store's table, whose files are already in place."""
+    forget_table(site.metadata, manifest.id)
     ours = group_prefix(manifest.id)
-    target.metadata.swap({}, {k: r.value for k, r in groups.items() if k.startswith(ours)})
+    in_steps(site.metadata, {k: r.value for k, r in groups.items() if k.startswith(ours)})
+    empty = replace(manifest, version=ABSENT, parts={})
+    if not ManifestStore(site.metadata, site.bookies, manifest.name).swap(empty, parts):
+        raise ProgrammingError(f"table '{manifest.name}' already exists")
 
 
 def _copy_file(source: Path, target: Path) -> None:

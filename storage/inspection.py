@@ -34,8 +34,10 @@ def describe(store: Store, table: str) -> list[Part]:
         for _, part in sorted(view.manifest.parts.items()):
             if part.is_unclosed:
                 part = replace(part, rows=sum(head.rows for head in view.heads(part)))
-            sizes = map(_size, files_of(store.site, view.manifest.id, part))
-            parts.append(replace(part, stored_bytes=sum(sizes)))
+            if not (part.is_remote or store.site.is_shared):
+                sizes = map(_size, files_of(store.site, view.manifest.id, part))
+                part = replace(part, stored_bytes=sum(sizes))
+            parts.append(part)
         return parts
 
 
@@ -54,8 +56,8 @@ def verify(store: Store, name: str) -> Iterator[CorruptionError]:
                 if part.state is State.SEALED:
                     verify_segment(table, view.manifest.id, part)
                 else:
-                    for entry in range(view.entries[part.number]):
-                        view.readers[part.number].quorum.read(entry)
+                    for _ in view.readers[part.number].entries(0, view.entries[part.number]):
+                        pass
             except CorruptionError as damage:
                 yield damage
 
@@ -102,7 +104,7 @@ def _swap_without(table: Table, manifest: Manifest, part: Part) -> bool:
 
 def _recovered_heads(table: Table, manifest: Manifest, ledger: Part) -> list[Head]:
     quorum = table.site.quorum(manifest.id, ledger)
-    return LedgerReader(quorum).read_heads(0, quorum.recover() + 1)
+    return LedgerReader(quorum).read_heads(0, quorum.recover().last_entry + 1)
 
 
 def _size(path: Path) -> int:

@@ -1,6 +1,7 @@
-"""Locks that the processes of one machine share, and that end with their holder.
+"""Locks that end with their holder.
 
-Each is one byte of an empty file, so taking one needs no free space and leaves nothing behind.
+On one machine each is one byte of an empty file, so taking one needs no free space and leaves
+nothing behind.
 """
 
 import fcntl
@@ -8,12 +9,40 @@ import os
 import threading
 from collections import Counter
 from pathlib import Path
+from typing import Protocol
 
 from xxhash import xxh3_64_intdigest
 
 _GENERATION_BITS = 40
 ALL_GENERATIONS = range(1 << _GENERATION_BITS)
 _FIRST_NAMED_BYTE = 1 << 62
+
+
+class Locks(Protocol):
+    def take(self, name: str, *, firmly: bool = False) -> bool:
+        """Take a lock if it is free. One taken `firmly` is never lost by a process that lives."""
+
+    def release(self, name: str) -> None: ...
+
+    def put_aside(self, name: str, door: str) -> None:
+        """Release it, now or once it has lain idle or someone takes the lock `door`."""
+
+    def resume(self, name: str) -> bool:
+        """Take up a lock that was put aside, if it has not been released since."""
+
+    def abandon(self, name: str) -> None:
+        """Clear away a lock that no longer guards anything, whoever holds it."""
+
+    def is_taken(self, name: str) -> bool: ...
+
+    def pin(self, table_id: str, generation: int) -> bool:
+        """Say that one generation of a table is being read. Fails only if it is out of date."""
+
+    def unpin(self, table_id: str, generation: int) -> None: ...
+
+    def is_pinned(self, table_id: str, generations: range) -> bool: ...
+
+    def close(self) -> None: ...
 
 
 def _named_byte(name: str) -> int:
@@ -25,7 +54,7 @@ def _pin_byte(table_id: str, generation: int) -> int:
     return int(table_id[:5], 16) << _GENERATION_BITS | generation
 
 
-class Locks:
+class FileLocks:
     """One for each file and process, because POSIX locks do not tell a process's holders apart."""
 
     def __init__(self, path: Path) -> None:
@@ -36,11 +65,11 @@ class Locks:
         self._users = 0
 
     @staticmethod
-    def open(path: Path) -> "Locks":
+    def open(path: Path) -> "FileLocks":
         with _open_files_mutex:
             locks = _open_files.get(_identity(path)) if path.exists() else None
             if locks is None:
-                locks = Locks(path)
+                locks = FileLocks(path)
                 _open_files[_identity(locks._descriptor)] = locks
             locks._users += 1
             return locks
@@ -53,8 +82,12 @@ class Locks:
                 os.close(self._descriptor)
                 self._descriptor = -1
 
-    def take(self, name: str) -> bool:
-        """Take a lock if it is free."""
+    def exclude_others(self) -> bool:
+        """Fails if another process has the store open."""
+        with self._mutex:
+            return self._set(fcntl.LOCK_EX, 0, length=0)
+
+    def take(self, name: str, *, firmly: bool = False) -> bool:
         byte = _named_byte(name)
         with self._mutex:
             if byte in self._named or not self._set(fcntl.LOCK_EX, byte):
@@ -68,6 +101,15 @@ class Locks:
             self._named.discard(byte)
             self._set(fcntl.LOCK_UN, byte)
 
+    def put_aside(self, name: str, door: str) -> None:
+        self.release(name)
+
+    def resume(self, name: str) -> bool:
+        return False
+
+    def abandon(self, name: str) -> None:
+        return
+
     def is_taken(self, name: str) -> bool:
         byte = _named_byte(name)
         with self._mutex:
@@ -75,7 +117,6 @@ class Locks:
             return byte in self._named or not self._probe(fcntl.LOCK_SH, byte)
 
     def pin(self, table_id: str, generation: int) -> bool:
-        """Say that one generation of a table is being read. Fails only if it is out of date."""
         byte = _pin_byte(table_id, generation)
         with self._mutex:
             if byte not in self._pins and not self._set(fcntl.LOCK_SH, byte):
@@ -117,5 +158,5 @@ def _identity(file: Path | int) -> tuple[int, int, int]:
     return os.getpid(), status.st_dev, status.st_ino
 
 
-_open_files: dict[tuple[int, int, int], Locks] = {}
+_open_files: dict[tuple[int, int, int], FileLocks] = {}
 _open_files_mutex = threading.Lock()

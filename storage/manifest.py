@@ -11,11 +11,14 @@ import orjson
 from opsql.errors import CorruptionError
 from opsql.storage.entries import TableState
 from opsql.storage.ledgers.bookie import NO_ENTRY
-from opsql.storage.ledgers.quorum import Placement
-from opsql.storage.metadata import ABSENT, Metadata
+from opsql.storage.ledgers.bookies import Bookies
+from opsql.storage.ledgers.placement import Placement
+from opsql.storage.metadata import ABSENT, Metadata, in_steps
 
 TABLE_PREFIX = "table/"
 DROPPED_PREFIX = "dropped/"
+GONE_PREFIX = "gone/"
+"""A dropped table's lasting tombstone, for a bookie that was away."""
 _CHECKPOINT = "checkpoint"
 
 
@@ -53,6 +56,8 @@ class Part:
     summary: Mapping[str, Any] | None = None
     """Only a segment has one."""
     deleted_in: int = 0
+    is_remote: bool = False
+    """A segment that is in the bucket, so that any local files are only copies."""
 
     @property
     def is_unclosed(self) -> bool:
@@ -105,11 +110,23 @@ def group_prefix(table_id: str) -> str:
     return f"group/{table_id}/"
 
 
+def parts_left(metadata: Metadata, table_id: str) -> list[Part]:
+    """Of a dropped table."""
+    records = metadata.scan(data_prefix(table_id))
+    return [Part.decode(r.value) for key, r in records.items() if not key.endswith(_CHECKPOINT)]
+
+
+def forget_table(metadata: Metadata, table_id: str) -> None:
+    for prefix in (data_prefix(table_id), group_prefix(table_id)):
+        in_steps(metadata, dict.fromkeys(metadata.scan(prefix)))
+
+
 class ManifestStore:
     """Reads and swaps one table's manifest, parsing only the records that changed."""
 
-    def __init__(self, metadata: Metadata, name: str) -> None:
+    def __init__(self, metadata: Metadata, bookies: Bookies, name: str) -> None:
         self._metadata = metadata
+        self._bookies = bookies
         self._name = name
         self._key = TABLE_PREFIX + name
         self._parsed: dict[tuple[str, int], Any] = {}
@@ -153,10 +170,22 @@ class ManifestStore:
         kept = ("id", "generation", "epoch", "partitions", "recovered")
         records = len((old.parts.keys() | written.keys()) - forgotten) + 1
         changes[self._key] = orjson.dumps({k: getattr(new, k) for k in kept} | {"records": records})
-        return self._metadata.swap({self._key: old.version}, changes)
+        if old.version == ABSENT and written:
+            # A copied table may have any number of parts. Nothing reads them before its key.
+            in_steps(self._metadata, {k: changes.pop(k) for k in list(changes) if k != self._key})
+        placed = {node for part in written.values() for node in _newly_named(old, part)}
+        expected = {self._key: old.version} | self._bookies.conditions(sorted(placed))
+        return self._metadata.swap(expected, changes)
 
     def drop(self, old: Manifest) -> bool:
-        prefixes = (data_prefix(old.id), group_prefix(old.id))
-        keys = [self._key, *(key for prefix in prefixes for key in self._metadata.scan(prefix))]
-        changes = {**dict.fromkeys(keys), DROPPED_PREFIX + old.id: b""}
+        changes = {self._key: None, DROPPED_PREFIX + old.id: b""}
         return self._metadata.swap({self._key: old.version}, changes)
+
+
+def _newly_named(manifest: Manifest, part: Part) -> set[str]:
+    if part.placement is None or part.state is State.DELETED:
+        return set()
+    known = manifest.parts.get(part.number)
+    return set(part.placement.nodes).difference(
+        known.placement.nodes if known and known.placement else ()
+    )

@@ -14,6 +14,8 @@ from opsql.errors import CorruptionError, InterfaceError, NotSupportedError, Ope
 FORMAT_VERSION = 1
 ABSENT = 0
 """The version of a key that does not exist."""
+MOST_CHANGES = 1000
+"""So many records of parts fit one request to etcd."""
 
 _BUSY_SECONDS = 60
 _DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -46,6 +48,17 @@ class Metadata(Protocol):
         """Make all the changes if all the versions match. After an error they may have landed."""
 
     def close(self) -> None: ...
+
+
+def after_all(prefix: str) -> str:
+    return prefix[:-1] + chr(ord(prefix[-1]) + 1)
+
+
+def in_steps(metadata: Metadata, changes: Mapping[str, bytes | None]) -> None:
+    """For changes that need not land together, and may be too many for one swap."""
+    pairs = list(changes.items())
+    for start in range(0, len(pairs), MOST_CHANGES):
+        metadata.swap({}, dict(pairs[start : start + MOST_CHANGES]))
 
 
 class SqliteMetadata:
@@ -101,8 +114,7 @@ class SqliteMetadata:
         return self._select("key = ?", key).get(key)
 
     def scan(self, prefix: str) -> dict[str, Record]:
-        after_all = prefix[:-1] + chr(ord(prefix[-1]) + 1)
-        return self._select("key >= ? AND key < ?", prefix, after_all)
+        return self._select("key >= ? AND key < ?", prefix, after_all(prefix))
 
     def swap(self, expected: Mapping[str, int], changes: Mapping[str, bytes | None]) -> bool:
         execute = self._database.execute

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from opsql.errors import CorruptionError
 from opsql.storage.entries import Head
+from opsql.storage.ledgers.quorum import End
 from opsql.storage.manifest import Manifest, Part, State
 from opsql.storage.snapshot import Snapshot, View
 from opsql.storage.table import Table
@@ -57,7 +58,7 @@ def recover(table: Table, table_id: str, ledgers: Iterable[Part]) -> None:
             elif any(part.state is State.OPEN for part in parts):
                 table.manifests.swap(manifest, fenced(parts))
             else:
-                ends = {p.number: view.readers[p.number].quorum.recover() for p in parts}
+                ends = {p.number: table.site.quorum(table_id, p).recover() for p in parts}
                 close(table, table_id, ends, State.IN_RECOVERY)
 
 
@@ -65,7 +66,7 @@ def fenced(ledgers: Iterable[Part]) -> list[Part]:
     return [replace(part, state=State.IN_RECOVERY) for part in ledgers]
 
 
-def close(table: Table, table_id: str, ends: Mapping[int, int], expected: State) -> bool:
+def close(table: Table, table_id: str, ends: Mapping[int, End], expected: State) -> bool:
     """Store each ledger's last entry, with a checkpoint that covers it. False if another did."""
     while snapshot := table.look():
         with snapshot:
@@ -73,15 +74,18 @@ def close(table: Table, table_id: str, ends: Mapping[int, int], expected: State)
             parts = [part for part in manifest.in_state(expected) if part.number in ends]
             if manifest.id != table_id or len(parts) < len(ends):
                 break
-            heads = {part.number: _heads(view, part, ends[part.number]) for part in parts}
+            heads = {
+                part.number: _heads(view, part, ends[part.number].last_entry) for part in parts
+            }
             closing = [head for some in heads.values() for head in some]
             state = view.state.after([*view.early, *closing])
             if any(head.serial > state.serial for head in closing):
                 raise _gap(table, state.serial)
+            parts = [replace(p, placement=ends[p.number].placement or p.placement) for p in parts]
             closed = [closed_part(manifest, part, heads[part.number]) for part in parts]
             recovered = list(manifest.recovered.items())
             if expected is State.IN_RECOVERY:
-                recovered += [(str(number), end) for number, end in ends.items()]
+                recovered += [(str(number), end.last_entry) for number, end in ends.items()]
             latest = dict(recovered[-_REMEMBERED_RECOVERIES:])
             if table.manifests.swap(manifest, closed, checkpoint=state, recovered=latest):
                 return True
@@ -110,11 +114,12 @@ def _heads(view: View, ledger: Part, last_entry: int) -> list[Head]:
 
 
 def _stranded(table: Table, view: View) -> list[Part]:
-    """A dead writer's tail may hold acknowledged entries whose mark a power cut took back."""
+    """A tail may hold acknowledged entries whose mark a power cut took back."""
     return [
         part
         for part in view.manifest.unclosed
-        if view.progress[part.number].has_tail and table.site.is_orphan(part)
+        if (progress := view.progress[part.number]).has_tail
+        and (progress.is_stranded or table.site.is_orphan(part))
     ]
 
 

@@ -8,6 +8,8 @@ from typing import Self
 import pyarrow as pa
 
 from opsql.errors import OperationalError
+from opsql.storage import tiers
+from opsql.storage.ledgers.bookie import FAILURES
 from opsql.storage.manifest import Manifest, Part, State
 from opsql.storage.segments import MAX_SEGMENT_ROWS, write_segment
 from opsql.storage.table import Table
@@ -58,6 +60,9 @@ class Rewrite:
                 left = [part for part in manifest.in_state(State.DRAFT) if part in self._drafts]
                 if not left or self._table.manifests.swap(manifest, manifest.tombstones(left)):
                     break
+        with suppress(*FAILURES):
+            for draft in self._drafts if kind else ():
+                tiers.remove_if_unnamed(self._table, self._table_id, draft)
 
     def _write(self, sources: Sequence[Part], batches: list[pa.RecordBatch]) -> None:
         site, draft = self._table.site, None
@@ -65,6 +70,8 @@ class Rewrite:
             draft = add_draft(self._table, self._manifest(), sources[0].partition, ledger=False)
         self._drafts.append(draft)
         stem = site.stem(self._table_id, draft)
+        if site.is_shared:
+            site.disk.make_folder(stem.parent)
         summary = write_segment(stem, batches)
         site.disk.sync(stem.parent)
         part = replace(
@@ -80,7 +87,7 @@ class Rewrite:
             last_arrival_ns=max(source.last_arrival_ns for source in sources),
         )
         verify_segment(self._table, self._table_id, part)
-        self._segments.append(part)
+        self._segments.append(tiers.upload(site, self._table_id, part) if site.is_shared else part)
 
     def _manifest(self) -> Manifest:
         manifest = self._table.manifest_of(self._table_id)

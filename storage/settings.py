@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 ERRORS_TABLE = "_errors"
 QUERIES_TABLE = "_queries"
@@ -15,6 +16,43 @@ class Retention:
 
     max_age_seconds: float | None = None
     max_bytes: int | None = None
+    local_seconds: float | None = None
+    """With object storage, older segments are kept only there."""
+
+
+class Quorums(NamedTuple):
+    ensemble: int = 3
+    write_quorum: int = 3
+    ack_quorum: int = 2
+
+
+@dataclass(frozen=True)
+class Cluster:
+    etcd: tuple[str, ...]
+    secret: str = field(repr=False)
+    """Shared by all nodes. A bookie answers no call without it."""
+    name: str = "opsql"
+    quorums: Quorums = field(default_factory=Quorums)
+    lost_after_seconds: float = 60
+    """A bookie that is down for longer has its ledgers copied to others."""
+    etcd_user: str | None = None
+    etcd_password: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
+    client_cert_file: str | None = None
+    client_key_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """S3, or a service like it. Without keys, the AWS SDK finds the machine's own."""
+
+    path: str
+    """The bucket's name, and perhaps a prefix."""
+    endpoint: str | None = None
+    region: str = "us-east-1"
+    access_key: str | None = None
+    secret_key: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
 
 
 _DEFAULT_RETENTION = dict.fromkeys(ADMIN_TABLES, Retention(max_age_seconds=7 * 24 * 3600))
@@ -38,6 +76,10 @@ class Settings:
     """How long a process that may be paused is waited for, before going on without it."""
     background: bool = True
     """Without it, upkeep runs inside the append that makes it due."""
+    cluster: Cluster | None = None
+    bucket: Bucket | None = None
+    local_bytes: int = 20 * 10**9
+    """For copies of the segments that are in the bucket."""
 
     def retention_of(self, table: str) -> Retention:
         return self.retention.get(table, _DEFAULT_RETENTION.get(table, _FOREVER))

@@ -1,27 +1,33 @@
 """Everything outside a table's own logic, as one open store sees it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-from opsql.errors import OperationalError
+from opsql.errors import OperationalError, ProgrammingError
 from opsql.storage.disk import Clock, Disk
-from opsql.storage.ledgers.bookie import Bookie
-from opsql.storage.ledgers.local import LocalBookie
-from opsql.storage.ledgers.quorum import Placement, Quorum
-from opsql.storage.locks import Locks
+from opsql.storage.ledgers.bookies import Bookies
+from opsql.storage.ledgers.local import OneBookie
+from opsql.storage.ledgers.placement import Placement
+from opsql.storage.ledgers.quorum import Quorum
+from opsql.storage.locks import FileLocks, Locks
 from opsql.storage.manifest import Part
 from opsql.storage.metadata import Metadata, SqliteMetadata
 from opsql.storage.segments import Segment, SegmentSummary
+from opsql.storage.segments.files import SegmentFiles
 from opsql.storage.settings import Settings
+
+if TYPE_CHECKING:
+    from opsql.storage.objects import Objects
 
 METADATA_FILE = "metadata.sqlite"
 LOCKS_FILE = "locks"
 TABLES_FOLDER = "tables"
-_LOCAL_NODE = "local"
+_COPIES_FOLDER = "copies"
 _POLL_SECONDS = (0.0002, 0.02)
 
 
@@ -37,9 +43,9 @@ class Site:
     clock: Clock
     metadata: Metadata
     locks: Locks
-    bookies: Mapping[str, Bookie]
-    placement: Placement
-    """Of new ledgers."""
+    bookies: Bookies
+    is_shared: bool = False
+    """With other machines, which find segments only in the bucket."""
     owner: str = field(default_factory=random_id)
 
     def __post_init__(self) -> None:
@@ -52,18 +58,31 @@ class Site:
             disk.make_folder(folder)
         tables = folder / TABLES_FOLDER
         metadata = SqliteMetadata(folder / METADATA_FILE, may_create=not tables.exists())
-        locks = Locks.open(folder / LOCKS_FILE)
-        bookies = {_LOCAL_NODE: LocalBookie(tables, disk)}
-        placement = Placement(1, 1, [(0, [_LOCAL_NODE])])
-        return Site(folder, settings, disk, clock, metadata, locks, bookies, placement)
+        locks = FileLocks.open(folder / LOCKS_FILE)
+        return Site(folder, settings, disk, clock, metadata, locks, OneBookie(tables, disk))
 
     def close(self) -> None:
-        self.metadata.close()
         self.locks.release(self.owner)
         self.locks.close()
+        self.bookies.close()
+        self.metadata.close()
+
+    @cached_property
+    def objects(self) -> "Objects":
+        if self.settings.bucket is None:
+            raise ProgrammingError(
+                "some segments are in object storage, but opsql.toml has no [store.objects]"
+            )
+        from opsql.storage.objects import Objects
+
+        return Objects(self.settings.bucket)
+
+    @property
+    def tables_folder(self) -> Path:
+        return self.folder / (_COPIES_FOLDER if self.is_shared else TABLES_FOLDER)
 
     def table_folder(self, table_id: str) -> Path:
-        return self.folder / TABLES_FOLDER / table_id
+        return self.tables_folder / table_id
 
     def stem(self, table_id: str, part: Part) -> Path:
         return self.table_folder(table_id) / str(part.number)
@@ -74,7 +93,9 @@ class Site:
         )
 
     def segment(self, table_id: str, part: Part) -> Segment:
-        return Segment(self.stem(table_id, part), SegmentSummary(**part.summary or {}))
+        objects = self.objects if part.is_remote or self.settings.bucket else None
+        files = SegmentFiles(self.stem(table_id, part), objects, part.is_remote)
+        return Segment(files, SegmentSummary(**part.summary or {}))
 
     def is_orphan(self, part: Part) -> bool:
         return not self.locks.is_taken(part.owner)

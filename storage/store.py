@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 from opsql import errors
 from opsql.errors import InterfaceError, OperationalError, ProgrammingError, unknown_name
-from opsql.storage import recovery, upkeep
+from opsql.storage import recovery, tiers, upkeep
 from opsql.storage.background import Background
 from opsql.storage.disk import Clock, Disk
 from opsql.storage.entries import Producer, encode_rows
@@ -21,7 +22,7 @@ from opsql.storage.fields import merge_schemas
 from opsql.storage.manifest import TABLE_PREFIX
 from opsql.storage.planning import Effort
 from opsql.storage.settings import Settings
-from opsql.storage.site import Site, disk_errors
+from opsql.storage.site import METADATA_FILE, Site, disk_errors
 from opsql.storage.snapshot import Snapshot
 from opsql.storage.table import Table
 from opsql.storage.unsealed import RowCache
@@ -37,9 +38,7 @@ class Store:
         """A `Site` in place of a folder supplies its own disk, clock, metadata and bookies."""
         if not isinstance(folder, Site):
             with disk_errors("open the store"):
-                folder = Site.local(
-                    Path(folder).absolute(), settings or Settings(), Disk(), Clock()
-                )
+                folder = _open_site(Path(folder).absolute(), settings or Settings())
         self.site = folder
         self._cache = RowCache(self.site.settings.cache_bytes)
         self._mutex = threading.Lock()
@@ -128,7 +127,10 @@ class Store:
         if not self._exists(table):
             raise self.unknown_table(table)
         with disk_errors(f"delete from table '{table}'"):
-            return upkeep.delete(self.table(table), choose, within)
+            deleted = upkeep.delete(self.table(table), choose, within)
+        with _warning(table):
+            tiers.offload(self.table(table))
+        return deleted
 
     @contextmanager
     def lock(self, name: str, *, wait: bool = True) -> Iterator[None]:
@@ -139,7 +141,7 @@ class Store:
                 raise OperationalError(f"'{name}' is in use by another process")
             yield
 
-    def maintain(self) -> None:
+    def maintain(self, *, fetches: bool = False) -> None:
         """Do the upkeep that is due. A failure loses nothing, so it is only a warning."""
         for name, writer in list(self._writers.items()):
             with _warning(name):
@@ -152,6 +154,11 @@ class Store:
                 if self.site.settings.retention_of(name).max_age_seconds is not None:
                     with _warning(name):
                         upkeep.expire(self.table(name))
+            if self.site.settings.bucket:
+                for name in self.tables():
+                    with _warning(name):
+                        tiers.offload(self.table(name))
+                tiers.balance(self.site, lambda: map(self.table, self.tables()), fetches=fetches)
 
     def close(self) -> None:
         """Close this store's ledgers, and seal them if they hold more than a little."""
@@ -202,7 +209,7 @@ class Store:
         table = self.table(name)
         with self._mutex:
             if self.site.settings.background and not self._background:
-                self._background = Background(self.maintain)
+                self._background = Background(partial(self.maintain, fetches=True))
             if name not in self._writers:
                 self._writers[name] = Writer(table)
             return self._writers[name]
@@ -211,6 +218,19 @@ class Store:
         if self._process != os.getpid():
             forked = "a store cannot be used across a fork; open it again in the child"
             raise InterfaceError(forked if self._process else "the store is closed")
+
+
+def _open_site(folder: Path, settings: Settings) -> Site:
+    if settings.cluster is None:
+        return Site.local(folder, settings, Disk(), Clock())
+    if (folder / METADATA_FILE).exists():
+        raise ProgrammingError(
+            f"{folder} holds this machine's own tables, which the cluster would hide;"
+            " `opsql cluster import` moves them there"
+        )
+    from opsql.storage.cluster.joining import join
+
+    return join(folder, settings)
 
 
 def require_valid_name(what: str, name: str) -> None:

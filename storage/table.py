@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 
-from opsql.errors import CorruptionError
+from opsql.errors import OperationalError
 from opsql.storage.entries import Head
 from opsql.storage.ledgers.bookie import Progress
 from opsql.storage.manifest import Manifest, ManifestStore, State
@@ -20,7 +20,7 @@ class Table:
     def __init__(self, site: Site, cache: RowCache, name: str) -> None:
         self.site = site
         self.name = name
-        self.manifests = ManifestStore(site.metadata, name)
+        self.manifests = ManifestStore(site.metadata, site.bookies, name)
         self._cache = cache
         self._mutex = threading.Lock()
         self._manifest: Manifest | None = None
@@ -87,8 +87,8 @@ class Table:
             }
             if progress != view.progress:
                 self._view = view = self._advanced(view, progress)
-        except CorruptionError:
-            # A drop or a delete does not wait long for pins.
+        except OperationalError:
+            # A drop or a delete does not wait long for pins, and an ensemble may have changed.
             if self.manifests.is_current(manifest):
                 raise
             return None
@@ -113,12 +113,16 @@ class Table:
             n: old.readers.get(n) or LedgerReader(site.quorum(manifest.id, manifest.parts[n]))
             for n in entries
         }
+        for number, reader in readers.items():
+            reader.quorum.placement = manifest.parts[number].placement or reader.quorum.placement
+        for number, segment in segments.items():
+            segment.files.is_remote = manifest.parts[number].is_remote
         return View(manifest, state, segments, readers, entries, {}, ())
 
     def _advanced(self, view: View, progress: dict[int, Progress]) -> View:
         fresh: dict[int, list[Head]] = {
-            number: view.readers[number].heads(view.entries[number], confirmed + 1)
-            for number, (confirmed, _) in progress.items()
+            number: view.readers[number].heads(view.entries[number], known.confirmed + 1)
+            for number, known in progress.items()
         }
         state = view.state.after(head for heads in fresh.values() for head in heads)
         entries = dict(view.entries)

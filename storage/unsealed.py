@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,9 +12,11 @@ import pyarrow as pa
 from opsql.schema import POSITION
 from opsql.storage.entries import Head, decode_rows
 from opsql.storage.fields import merge_schemas
+from opsql.storage.ledgers.bookie import Entry
 from opsql.storage.ledgers.quorum import Quorum
 from opsql.types import convert
 
+_PORTION_BYTES = 4 * 2**20
 _MERGED_ROWS = 16_384
 _MERGED_BYTES = 16 * 2**20
 # Merging costs an array for each field of each schema, which sparse fields would make quadratic.
@@ -36,14 +38,34 @@ class LedgerReader:
             return self._heads[start:stop]
 
     def read_heads(self, start: int, stop: int) -> list[Head]:
-        return [Head.decode(self.quorum.read(n, body=False).head) for n in range(start, stop)]
+        entries = self.quorum.read(range(start, stop), body=False) if start < stop else ()
+        return [Head.decode(entry.head) for entry in entries]
+
+    def entries(self, start: int, stop: int) -> Iterator[tuple[Head, Entry]]:
+        heads = self.heads(start, stop)
+        for numbers in in_portions(range(start, stop), lambda n: heads[n - start].decoded_bytes):
+            yield from ((heads[e.number - start], e) for e in self.quorum.read(numbers))
 
     def batches(self, start: int, stop: int) -> Iterator[pa.RecordBatch]:
         return merge_small(
-            (decode_rows(self.quorum.read(number).body), np.arange(h.position, h.position + h.rows))
-            for number, h in enumerate(self.heads(start, stop), start)
-            if h.rows
+            (decode_rows(entry.body), np.arange(head.position, head.position + head.rows))
+            for head, entry in self.entries(start, stop)
+            if head.rows
         )
+
+
+def in_portions(numbers: Iterable[int], size_of: Callable[[int], int]) -> Iterator[list[int]]:
+    """As many entries at a time as one call to a bookie should carry."""
+    portion: list[int] = []
+    size = 0
+    for number in numbers:
+        portion.append(number)
+        size += size_of(number)
+        if size >= _PORTION_BYTES:
+            yield portion
+            portion, size = [], 0
+    if portion:
+        yield portion
 
 
 def merge_small(pieces: Iterable[tuple[pa.RecordBatch, np.ndarray]]) -> Iterator[pa.RecordBatch]:

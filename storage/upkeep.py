@@ -8,9 +8,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.errors import OperationalError
-from opsql.storage import planning, recovery
+from opsql.storage import planning, recovery, tiers
 from opsql.storage.locks import ALL_GENERATIONS
-from opsql.storage.manifest import DROPPED_PREFIX, Manifest, Part, State
+from opsql.storage.manifest import (
+    DROPPED_PREFIX,
+    GONE_PREFIX,
+    Manifest,
+    Part,
+    State,
+    forget_table,
+    parts_left,
+)
+from opsql.storage.metadata import MOST_CHANGES
 from opsql.storage.planning import Effort
 from opsql.storage.rewrite import OvertakenError, Rewrite
 from opsql.storage.site import Site
@@ -37,6 +46,7 @@ def tend(table: Table, effort: Effort) -> None:
                 while (claimed or asked) and _rewrite_next(table, manifest, partition, effort):
                     expire(table)
     collect(table, wait_seconds=_QUERY_SECONDS * asked)
+    tiers.offload(table)
 
 
 def has_expired(table: Table, manifest: Manifest) -> bool:
@@ -61,7 +71,7 @@ def expire(table: Table) -> None:
 
 def bury(table: Table, choose: Callable[[Manifest], list[Part]]) -> None:
     while (manifest := table.manifest()) and (parts := choose(manifest)):
-        table.manifests.swap(manifest, manifest.tombstones(parts))
+        table.manifests.swap(manifest, manifest.tombstones(parts[:MOST_CHANGES]))
 
 
 def collect(table: Table, *, wait_seconds: float = 0, force: bool = False) -> None:
@@ -77,15 +87,18 @@ def collect(table: Table, *, wait_seconds: float = 0, force: bool = False) -> No
         return not site.locks.is_pinned(table_id, range(part.number, part.deleted_in))
 
     site.wait_for(lambda: all(map(is_free, dead)), wait_seconds)
-    dead = [part for part in dead if force or is_free(part)]
-    for part in dead:
-        _remove_files(site, table_id, part)
+    free, dead = [part for part in dead if force or is_free(part)], []
+    # While the bucket is out of reach, tombstones wait and other work goes on.
+    with suppress(*() if force else (OperationalError,)):
+        for part in free:
+            _remove_files(site, table_id, part)
+            dead.append(part)
     if dead:
         with suppress(FileNotFoundError):
             site.disk.sync(site.table_folder(table_id))
-        while manifest := table.manifest_of(table_id):
-            if table.manifests.swap(manifest, forget=dead):
-                break
+    while dead and (manifest := table.manifest_of(table_id)):
+        if table.manifests.swap(manifest, forget=dead[:MOST_CHANGES]):
+            del dead[:MOST_CHANGES]
 
 
 def delete(table: Table, choose: Choose, within: range | None) -> int:
@@ -118,6 +131,11 @@ def collect_dropped(site: Site, *, wait_seconds: float = 0, force: bool = False)
         table_id = key.removeprefix(DROPPED_PREFIX)
         if site.wait_for(partial(_is_unread, site, table_id), wait_seconds) or force:
             folder = site.table_folder(table_id)
+            for part in parts_left(site.metadata, table_id):
+                _remove_files(site, table_id, part)
+            if site.settings.bucket:
+                site.objects.delete_all(site.objects.table_prefix(table_id))
+            forget_table(site.metadata, table_id)
             # A seal that is still running may add a file. The tombstone then stays for next time.
             with suppress(FileNotFoundError):
                 for path in folder.iterdir():
@@ -125,8 +143,10 @@ def collect_dropped(site: Site, *, wait_seconds: float = 0, force: bool = False)
             with suppress(OSError):
                 folder.rmdir()
             if not folder.exists():
-                site.disk.sync(folder.parent)
-                site.metadata.swap({}, {key: None})
+                with suppress(FileNotFoundError):
+                    site.disk.sync(folder.parent)
+                lasting = {GONE_PREFIX + table_id: b""} if site.is_shared else {}
+                site.metadata.swap({}, {key: None, **lasting})
 
 
 def _is_unread(site: Site, table_id: str) -> bool:
@@ -198,7 +218,5 @@ def _rewriting(table: Table, view: View) -> Iterator[Rewrite]:
 def _remove_files(site: Site, table_id: str, part: Part) -> None:
     if part.placement:
         site.quorum(table_id, part).delete()
-        return
-    # The pattern also finds the draft of an index whose rebuild was cut short.
-    for path in sorted(site.table_folder(table_id).glob(f"{part.number}.*")):
-        site.disk.remove(path)
+    else:
+        tiers.remove(site, table_id, part)

@@ -2,10 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -13,13 +15,16 @@ from opsql.errors import Error, IntegrityError, OperationalError
 from opsql.storage import recovery
 from opsql.storage.entries import Head, Producer, TableState
 from opsql.storage.fields import merge_schemas
-from opsql.storage.ledgers.bookie import Entry, FencedError
-from opsql.storage.ledgers.quorum import Quorum
+from opsql.storage.ledgers.bookie import FAILURES, Entry, FencedError
+from opsql.storage.ledgers.bookies import NotOnlineError
+from opsql.storage.ledgers.placement import Placement
+from opsql.storage.ledgers.quorum import End, Quorum
 from opsql.storage.manifest import Manifest, Part, State
 from opsql.storage.planning import WORTHWHILE_ROWS
 from opsql.storage.site import random_id
 from opsql.storage.snapshot import View
 from opsql.storage.table import Table
+from opsql.storage.turns import Turn, Turns
 from opsql.storage.unsealed import LedgerReader
 
 Offset = bytes | Callable[[int], bytes]
@@ -28,10 +33,18 @@ Offset = bytes | Callable[[int], bytes]
 # Indexing a row costs about as much as scanning it so many times.
 _SCANS_WORTH_A_SEAL = 20
 _IDLE_SECONDS = 5
+# A ledger that is short of a node is closed, so that it can be repaired or sealed.
+_DEGRADED_SECONDS = 10
+# Between looks at the table, only the fences of its bookies stop a writer that keeps its turn.
+_TRUSTED_NS = 200 * 10**6
 
 
 class UnknownOutcomeError(OperationalError):
     """The rows may or may not be stored. With a producer or offsets, a retry is safe."""
+
+
+class OffsetMovedError(IntegrityError):
+    """An offset is not what the append expected, so nothing was stored."""
 
 
 @dataclass
@@ -61,8 +74,18 @@ class _OpenLedger:
     reader: LedgerReader | None = None
 
 
+class _Latest(NamedTuple):
+    """The table as last looked at, and its state after this writer's own entries since."""
+
+    view: View
+    state: TableState
+    looked_ns: int
+
+
 def create_table(table: Table, schema: pa.Schema) -> bool:
     site, manifest = table.site, Manifest(table.name, random_id(), TableState(schema))
+    if site.is_shared:
+        return table.manifests.swap(manifest)
     site.disk.make_folder(site.table_folder(manifest.id))
     created = table.manifests.swap(manifest)
     if not created:
@@ -73,8 +96,11 @@ def create_table(table: Table, schema: pa.Schema) -> bool:
 def add_draft(table: Table, manifest: Manifest, partition: int, *, ledger: bool) -> Part | None:
     site = table.site
     part = Part(manifest.generation + 1, partition, State.DRAFT, site.owner, site.clock.now_ns())
-    part = replace(part, placement=site.placement if ledger else None)
-    return part if table.manifests.swap(manifest, [part]) else None
+    part = replace(part, placement=site.bookies.new_placement() if ledger else None)
+    with suppress(NotOnlineError):
+        if table.manifests.swap(manifest, [part]):
+            return part
+    return None
 
 
 class Writer:
@@ -85,6 +111,8 @@ class Writer:
         self._queue: deque[Append] = deque()
         self._ledgers: dict[int, _OpenLedger] = {}
         self._rolled = False
+        self._turns = Turns(table)
+        self._latest: _Latest | None = None
 
     def append(self, request: Append) -> int | None:
         """Whichever thread comes first commits all that is waiting, with one fsync."""
@@ -123,53 +151,47 @@ class Writer:
             raise
 
     def _try_group(self, group: list[Append]) -> bool:
-        manifest = self._table.manifest()
+        latest, self._latest = self._latest, None
+        if latest and not 0 <= self._site.clock.now_ns() - latest.looked_ns < _TRUSTED_NS:
+            latest = None
+        manifest = latest.view.manifest if latest else self._table.manifest()
         if manifest is None:
             create_table(self._table, pa.schema([]))
             return False
-        with self._turn(manifest) as ours:
-            snapshot = recovery.settled_snapshot(self._table, writing=True) if ours else None
+        with self._turns.taking(manifest) as turn:
+            if latest and turn is Turn.RESUMED:
+                return self._write(latest, group)
+            looked_ns = self._site.clock.now_ns()
+            snapshot = recovery.settled_snapshot(self._table, writing=True) if turn else None
             if snapshot is None:
                 return False
             with snapshot:
-                now = snapshot.view.manifest
-                if (now.id, now.epoch) != (manifest.id, manifest.epoch):
+                view = snapshot.view
+                if (view.manifest.id, view.manifest.epoch) != (manifest.id, manifest.epoch):
                     return False
-                return self._write(snapshot.view, group)
+                return self._write(_Latest(view, view.state, looked_ns), group)
 
-    @contextmanager
-    def _turn(self, manifest: Manifest) -> Iterator[bool]:
-        """Turns give the table one order of positions, schemas, offsets and sequences."""
-        site, lock = self._site, f"turn/{manifest.id}/{manifest.epoch}"
-        patience = site.settings.patience_seconds
-        # Holding the door while waiting keeps a busy writer from taking every turn.
-        with site.holding(f"door/{lock}", patience) as next_up:
-            ours = next_up and site.wait_for(lambda: site.locks.take(lock), patience)
-        try:
-            if not ours:
-                # The holder may be paused. Fenced, it can do no harm when it wakes.
-                ledgers = recovery.fenced(manifest.unclosed)
-                self._table.manifests.swap(manifest, ledgers, epoch=manifest.epoch + 1)
-            yield ours
-        finally:
-            if ours:
-                site.locks.release(lock)
-
-    def _write(self, view: View, group: list[Append]) -> bool:
-        state, accepted = view.state, []
+    def _write(self, latest: _Latest, group: list[Append]) -> bool:
+        state, accepted = latest.state, []
         for request in group:
             request.error = None
             try:
                 if head := self._admit(request, state):
                     accepted.append((head, request.body))
-                    state = state.after([head]) if request is not group[-1] else state
+                    state = state.after([head])
             except Error as error:
                 request.error = error
         if accepted:
             self._site.require_space()
-            ledger = self._ledger_for(view, group[0].partition, [head for head, _ in accepted])
+            heads = [head for head, _ in accepted]
+            ledger = self._ledger_for(latest.view, group[0].partition, heads)
             if ledger is None or not self._add(ledger, accepted):
                 return False
+            if self._site.is_shared and ledger.part in latest.view.manifest.unclosed:
+                self._latest = latest._replace(state=state)
+        elif latest.state is not latest.view.state:
+            # No fence has vouched for this state, and a refusal may rest on it.
+            return False
         for request in group:
             request.done = True
         return True
@@ -180,7 +202,7 @@ class Writer:
             return None
         for key, offset in request.expected.items():
             if state.offsets.get(key) != (offset or None):
-                raise IntegrityError(f"another writer has moved offset {key!r} of this table")
+                raise OffsetMovedError(f"another writer has moved offset {key!r} of this table")
         schema = merge_schemas(state.schema, request.schema)
         request.position = state.next_position
         return Head(
@@ -231,6 +253,7 @@ class Writer:
             or ledger.decoded_bytes + more_bytes > settings.segment_bytes
             or ledger.entries >= settings.ledger_entries
             or age_seconds >= settings.ledger_seconds
+            or (age_seconds >= _DEGRADED_SECONDS and bool(ledger.quorum.failed_nodes))
             or (ledger.rows >= WORTHWHILE_ROWS and self._slows_queries(ledger, more_rows))
         )
 
@@ -248,17 +271,26 @@ class Writer:
         try:
             quorum.create()
             part = replace(draft, state=State.OPEN)
-        except OSError:
+        except FAILURES:
             # If the table was dropped, its folder went with it.
-            if table.manifest_of(manifest.id):
+            if table.manifest_of(manifest.id) and not self._has_alternative(quorum):
                 raise
         finally:
-            while now := table.manifest_of(manifest.id):
+            # Whoever took this process for dead has buried the draft.
+            while (now := table.manifest_of(manifest.id)) and now.parts.get(draft.number) == draft:
                 usable = part is not draft and now.epoch == manifest.epoch
                 put = [part] if usable else now.tombstones([draft])
                 if table.manifests.swap(now, put, partitions=max(now.partitions, partition + 1)):
                     break
         self._ledgers[partition] = _OpenLedger(manifest.id, part, quorum)
+
+    def _has_alternative(self, failed: Quorum) -> bool:
+        """New ledgers avoid suspect bookies, so another try differs if there is a sound one."""
+        bookies = self._site.bookies
+        spare = bookies.spare(failed.placement.ensemble)
+        return bool(spare and not bookies.is_suspect(spare)) and any(
+            map(bookies.is_suspect, failed.placement.ensemble)
+        )
 
     def _add(self, ledger: _OpenLedger, accepted: list[tuple[Head, bytes | memoryview]]) -> bool:
         """False if the entries must be sent again."""
@@ -267,23 +299,18 @@ class Writer:
         # Unless all goes well, the ledger is never written again: not behind a partial record,
         # and not after a failed fsync, which would report success the second time.
         del self._ledgers[ledger.part.partition]
+        self._turns.is_in_doubt = True
         try:
-            ledger.quorum.add(entries)
+            ledger.quorum.add(entries, partial(self._publish, ledger))
         except FencedError:
             return self._survived(ledger, entries)
-        except (OSError, OperationalError) as error:
-            rejected = False
-            with suppress(OSError, OperationalError):
-                rejected = self._close(ledger)
-                if not self._table.manifest_of(ledger.table_id):
-                    return False
-            if rejected:
-                raise
-            raise self._unknown(error) from error
+        except FAILURES as error:
+            return self._rejected(ledger, entries, error)
         try:
             ledger.quorum.confirm(entries[-1].number)
-        except (OSError, OperationalError):
+        except FAILURES:
             return self._survived(ledger, entries)
+        self._turns.is_in_doubt = False
         ledger.entries += len(entries)
         ledger.written_ns = accepted[-1][0].arrival_ns
         ledger.rows += sum(head.rows for head, _ in accepted)
@@ -291,13 +318,37 @@ class Writer:
         self._ledgers[ledger.part.partition] = ledger
         return True
 
+    def _publish(self, ledger: _OpenLedger, placement: Placement) -> None:
+        changed = replace(ledger.part, placement=placement)
+        while True:
+            manifest = self._table.manifest_of(ledger.table_id)
+            if manifest is None or ledger.part not in manifest.unclosed:
+                raise FencedError(f"ledger {ledger.quorum.ledger} is no longer open")
+            if self._table.manifests.swap(manifest, [changed]):
+                ledger.part = changed
+                return
+
+    def _rejected(self, ledger: _OpenLedger, entries: list[Entry], error: Exception) -> bool:
+        """Close the ledger before the entries, and fail unless a new ledger may do better."""
+        try:
+            is_closed = self._close(ledger)
+        except FAILURES:
+            raise self._unknown(error) from error
+        if not is_closed:
+            return self._survived(ledger, entries)
+        self._turns.is_in_doubt = False
+        if self._site.is_shared and (ledger.entries or isinstance(error, NotOnlineError)):
+            return False
+        raise error
+
     def _survived(self, ledger: _OpenLedger, entries: list[Entry]) -> bool:
         """Let recovery decide whether the entries count."""
         try:
             recovery.recover(self._table, ledger.table_id, [ledger.part])
             manifest = self._table.manifest_of(ledger.table_id)
-        except (OSError, OperationalError) as error:
+        except FAILURES as error:
             raise self._unknown(error) from error
+        self._turns.is_in_doubt = False
         if manifest is None:
             return False
         end = manifest.recovered.get(str(ledger.part.number))
@@ -307,7 +358,8 @@ class Writer:
 
     def _close(self, ledger: _OpenLedger) -> bool:
         self._ledgers.pop(ledger.part.partition, None)
-        ends = {ledger.part.number: ledger.entries - 1}
+        self._latest = None
+        ends = {ledger.part.number: End(ledger.entries - 1)}
         return recovery.close(self._table, ledger.table_id, ends, State.OPEN)
 
     def _unknown(self, cause: object) -> UnknownOutcomeError:

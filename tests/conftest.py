@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.services_trino",
     "tests.support.search_examples",
     "tests.support.server",
+    "tests.support.cluster",
 ]
 
 # The same examples on every run, and no failure from a busy machine.

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from opsql.connectors.contract import Connector
 from opsql.engine.catalog.listings import SystemConnector
-from opsql.engine.config import STORE_CATALOG, SYSTEM_CATALOG, Config, Section
+from opsql.engine.config import STORE_CATALOG, SYSTEM_CATALOG, Config
 from opsql.engine.execution.capped import Caps
 from opsql.engine.home import store_folder
+from opsql.engine.sections import Section
 from opsql.errors import ProgrammingError, unknown_name
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from opsql.engine.access import Access, AccessError, Role, covers
 from opsql.engine.catalog.catalogs import Catalogs
 from opsql.engine.catalog.listings import INFORMATION_SCHEMA, listings_in
-from opsql.engine.catalog.views import Views
+from opsql.engine.catalog.views import SharedViews, Views
 from opsql.engine.config import STORE_CATALOG, SYSTEM_CATALOG, Config
 from opsql.engine.session import STORE_SCHEMA, Session
 from opsql.errors import ProgrammingError, unknown_name
@@ -33,7 +33,9 @@ def is_local(catalog: str, schema: str) -> bool:
 class Directory:
     def __init__(self, home: Path, config: Config) -> None:
         self.catalogs = Catalogs(home, config)
-        self.views = Views(home)
+        self.views: Views | SharedViews = Views(home)
+        if config.store.cluster:
+            self.views = SharedViews(lambda: self.catalogs.store.store.site.metadata)
         self.logical = config.tables
         self.access = Access()
         self._definitions: dict[str, Definition] = {}

@@ -1,7 +1,8 @@
-"""Views, each kept as a small file so that every process of a home sees the same ones."""
+"""Views: small files in a home, or records in a cluster's metadata."""
 
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -9,7 +10,9 @@ from urllib.parse import quote, unquote
 import orjson
 
 from opsql.errors import CorruptionError, ProgrammingError
+from opsql.storage.metadata import ABSENT, Metadata
 
+_PREFIX = "view/"
 _SUFFIX = ".json"
 _LONGEST_FILE_NAME = 255
 
@@ -74,3 +77,26 @@ class Views:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+class SharedViews:
+    def __init__(self, metadata: Callable[[], Metadata]) -> None:
+        self._metadata = metadata
+
+    def names(self) -> list[str]:
+        return sorted(key.removeprefix(_PREFIX) for key in self._metadata().scan(_PREFIX))
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
+
+    def get(self, name: str) -> View | None:
+        record = self._metadata().get(_PREFIX + name)
+        return View(**orjson.loads(record.value)) if record else None
+
+    def put(self, name: str, view: View, *, replace: bool) -> None:
+        key = _PREFIX + name
+        if not self._metadata().swap({} if replace else {key: ABSENT}, {key: orjson.dumps(view)}):
+            raise ProgrammingError(f"view '{name}' already exists")
+
+    def drop(self, name: str) -> None:
+        self._metadata().swap({}, {_PREFIX + name: None})

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from opsql.engine.config import Section
+from opsql.engine.sections import Section
 from opsql.errors import ProgrammingError, unknown_name
 from opsql.storage.declared import check_declared
 from opsql.timestamps import check_zone

@@ -10,7 +10,7 @@ import pyarrow as pa
 from opsql.connectors.documents import as_documents, members_of
 from opsql.connectors.store import StoreConnector
 from opsql.connectors.streaming import Shipment, Sink
-from opsql.engine.config import STORE_CATALOG, Section
+from opsql.engine.config import STORE_CATALOG
 from opsql.engine.flows.definition import (
     Definition,
     blamed_on,
@@ -20,6 +20,7 @@ from opsql.engine.flows.definition import (
 )
 from opsql.engine.ingest.routes import DEFAULT_TARGET, Sent
 from opsql.engine.ingest.targets import describe_failures
+from opsql.engine.sections import Section
 from opsql.errors import DataError, ProgrammingError, unknown_name
 from opsql.storage.events import prepare_events
 from opsql.storage.outbox import Output

@@ -5,7 +5,6 @@ from typing import cast
 
 from opsql.connectors.files.reading import DateOrder, Reading
 from opsql.connectors.streaming import Feed
-from opsql.engine.config import Section
 from opsql.engine.flows.definition import (
     Definition,
     beside,
@@ -19,6 +18,7 @@ from opsql.engine.flows.files import FileSource
 from opsql.engine.flows.messages import MessageSource
 from opsql.engine.flows.source import Source
 from opsql.engine.flows.tables import TableSource
+from opsql.engine.sections import Section
 from opsql.storage.outbox import Outbox
 from opsql.storage.settings import ERRORS_TABLE
 from opsql.storage.store import Store, require_valid_name

@@ -1,8 +1,9 @@
 """Takes one request's events through their table's script, and into the store."""
 
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,6 +20,7 @@ from opsql.engine.pipeline import Pipeline
 from opsql.errors import ProgrammingError
 from opsql.storage.settings import ADMIN_TABLES, ERRORS_TABLE
 from opsql.storage.store import require_valid_name
+from opsql.storage.writer import OffsetMovedError
 
 if TYPE_CHECKING:
     from opsql.engine.engine import Engine
@@ -109,12 +111,15 @@ class Intake:
         store = self._engine.store.store
         with self._mutex:
             recent = self._recent.setdefault(table, RecentIds(self._engine.store, table))
+        pending, receipt.rows[table] = deque(batches), 0
         with store.lock(f"ids {table}"):
-            repeated, receipt.rows[table] = recent.among(ids), 0
-            for batch in batches:
-                if len(repeated):
-                    batch = batch.filter(pc.invert(pc.is_in(batch[ID], repeated)))
-                if len(batch):
-                    recent.note(batch[ID].drop_null(), store.append(table, batch))
-                    receipt.rows[table] += len(batch)
-        receipt.repeated.update(repeated.to_pylist())
+            while pending:
+                repeated = recent.among(ids)
+                # A cluster's lock can lapse, and then another server may have stored the same ids.
+                with suppress(OffsetMovedError):
+                    while pending:
+                        is_repeat = pc.is_in(pending[0][ID], repeated)
+                        fresh = pending[0].filter(pc.invert(is_repeat)) if repeated else pending[0]
+                        recent.append(fresh)
+                        receipt.rows[table] += len(fresh)
+                        receipt.repeated.update(pending.popleft()[ID].filter(is_repeat).to_pylist())

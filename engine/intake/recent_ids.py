@@ -12,10 +12,12 @@ from opsql.connectors.contract import Scan
 from opsql.connectors.predicates import Compare, Exists, In, Predicate
 from opsql.connectors.store import StoreConnector
 from opsql.schema import POSITION
+from opsql.storage.site import random_id
 
 ID = "_id"
 WINDOW_ROWS = 1_000_000
 
+_MARK = "ids"
 _RUN_LENGTH = 2**16
 
 
@@ -26,6 +28,7 @@ class RecentIds:
         self._connector, self._table = connector, table
         self._runs: deque[NDArray[np.uint64]] = deque([np.empty(0, np.uint64)])
         self._table_id: str | None = None
+        self._mark: bytes | None = None
         self._end = 0
         """Every id before this position has been remembered."""
 
@@ -40,17 +43,27 @@ class RecentIds:
             self._end - WINDOW_ROWS, In(ID, tuple(ids.filter(is_suspect).to_pylist()))
         )
 
-    def note(self, ids: pa.Array, positions: range | None) -> None:
-        """Spares reading back what this process has just stored."""
+    def append(self, batch: pa.RecordBatch) -> None:
+        """Refused if another process has stored ids since `among`."""
+        if not len(batch):
+            return
+        mark = random_id().encode()
+        positions = self._connector.store.append(
+            self._table, batch, offsets={_MARK: mark}, expected={_MARK: self._mark}
+        )
+        self._mark = mark
+        # Spares reading back what this process has just stored.
         if positions and positions.start == self._end:
-            self._remember(ids)
+            self._remember(batch[ID].drop_null())
             self._end = positions.stop
 
     def _catch_up(self) -> None:
         """With rows from before a restart, and from other processes."""
         if (snapshot := self._connector.store.snapshot(self._table)) is None:
+            self._mark = None
             return
         with snapshot:
+            self._mark = snapshot.view.state.offsets.get(_MARK)
             table_id, end = snapshot.view.manifest.id, snapshot.view.state.next_position
         start = self._end if table_id == self._table_id else 0
         if start < end:

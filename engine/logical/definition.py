@@ -8,8 +8,8 @@ from functools import reduce
 import pyarrow as pa
 
 from opsql.connectors.contract import Table
-from opsql.engine.config import Section
 from opsql.engine.logical.part import Part
+from opsql.engine.sections import Section
 from opsql.engine.values import EPOCH
 from opsql.errors import ProgrammingError, unknown_name
 from opsql.schema import TIME, TIME_TYPE, Field, Kind, TableName, TableSchema

@@ -24,6 +24,8 @@ COMMANDS = {
     "serve": "run the server, with the search page and the pipelines",
     "token": "make, list or revoke the server's tokens",
     "store": "inspect, verify, compact or back up the store",
+    "bookie": "run one of a cluster's storage nodes",
+    "cluster": "see a cluster's bookies, and move them in and out of service",
 }
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from opsql.engine.config import load_config
 from opsql.engine.home import resolve_home, store_folder
 from opsql.errors import CorruptionError, ProgrammingError
+from opsql.interfaces.formats.columns import print_columns
 from opsql.storage import backup, inspection
 from opsql.storage.consumers import committed_positions
 from opsql.storage.manifest import Part, State
@@ -48,9 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
     folder = store_folder(home)
     if arguments.action == _restore:
         return _restore(folder, arguments)
-    if not folder.is_dir():
+    settings = load_config(home).store
+    if not (folder.is_dir() or settings.cluster):
         raise ProgrammingError(f"{home} has no store yet; `opsql ingest` starts one")
-    with Store(folder, load_config(home).store) as store:
+    with Store(folder, settings) as store:
         status: int = arguments.action(store, arguments)
         return status
 
@@ -67,18 +69,18 @@ def _tables(store: Store, _: argparse.Namespace) -> int:
         segments = sum(part.state is State.SEALED for part in live)
         rows, size = sum(part.rows for part in live), sum(part.stored_bytes for part in parts)
         lines.append((name, f"{rows:,}", segments, len(live) - segments, _size(size)))
-    _print(("table", "rows", "segments", "ledgers", "size"), lines)
+    print_columns(("table", "rows", "segments", "ledgers", "size"), lines)
     return status
 
 
 def _show(store: Store, arguments: argparse.Namespace) -> int:
     parts = inspection.describe(store, arguments.table)
-    _print(("part", "partition", "state", "rows", "size"), map(_part_line, parts))
+    print_columns(("part", "partition", "state", "rows", "size"), map(_part_line, parts))
     manifest = store.table(arguments.table).manifest()
     if manifest and (groups := committed_positions(store.site, manifest.id)):
         print()
         lines = [(group, *at) for group, kept in groups.items() for at in sorted(kept.items())]
-        _print(("group", "partition", "next position"), lines)
+        print_columns(("group", "partition", "next position"), lines)
     return 0
 
 
@@ -139,10 +141,3 @@ def _report(damages: Iterable[CorruptionError]) -> int:
 def _size(size: int) -> str:
     power = min((len(str(size)) - 1) // 3, len(_UNITS) - 1)
     return f"{size / 1000**power:.{min(power, 1)}f} {_UNITS[power]}"
-
-
-def _print(header: Sequence[str], lines: Iterable[Sequence[object]]) -> None:
-    cells = [list(map(str, line)) for line in (header, *lines)]
-    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    for name, *values in cells:
-        print(name.ljust(first), *map(str.rjust, values, widths), sep="  ")

@@ -4,8 +4,9 @@ import argparse
 from contextlib import closing
 from pathlib import Path
 
-from opsql.engine.config import Section
+from opsql.engine.config import load_config
 from opsql.engine.home import resolve_home
+from opsql.engine.sections import Section
 from opsql.interfaces.server.tokens import Caller, Tokens
 
 
@@ -30,7 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with closing(Tokens(resolve_home(arguments.home))) as tokens:
+    home = resolve_home(arguments.home)
+    with closing(Tokens.of_home(home, load_config(home).store.cluster)) as tokens:
         if arguments.action == "create":
             print(tokens.create(_caller(arguments)))
         elif arguments.action == "revoke":

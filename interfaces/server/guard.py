@@ -1,14 +1,16 @@
 """Stands before every route: who is calling, from where, and with how much."""
 
+import asyncio
 from base64 import b64decode
 from contextlib import suppress
-from ipaddress import ip_address
+from functools import partial
 from urllib.parse import unquote, urlsplit
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from opsql.engine.access import AccessError
+from opsql.interfaces.hosts import is_loopback
 from opsql.interfaces.server.refusals import UnknownCallerError, expected, refusal
 from opsql.interfaces.server.service import Service
 from opsql.interfaces.server.tokens import ANYONE, Caller
@@ -22,12 +24,6 @@ _HEADERS = [
     # Elastic's clients refuse any reply without it.
     (b"x-elastic-product", b"Elasticsearch"),
 ]
-
-
-def is_loopback(host: str | None) -> bool:
-    with suppress(ValueError):
-        return host == "localhost" or ip_address(host or "").is_loopback
-    return False
 
 
 def wants_page(request: Request) -> bool:
@@ -56,7 +52,10 @@ class Guard:
 
         request = Request(scope)
         try:
-            request.state.caller = self._admit(request)
+            # A cluster's tokens are in etcd, whose silence must not stall the health check.
+            is_far = self._service.engine.config.store.cluster and scope["path"] not in _OPEN_PATHS
+            admit = partial(self._admit, request)
+            request.state.caller = await asyncio.to_thread(admit) if is_far else admit()
             request.state.is_still_valid = lambda: self._caller(request) is not None
             await self._app(scope, receive, with_headers)
         except ClientDisconnect:

@@ -14,8 +14,8 @@ import uvloop
 
 from opsql.engine.engine import Engine
 from opsql.errors import Error, OperationalError, ProgrammingError
+from opsql.interfaces.hosts import is_loopback
 from opsql.interfaces.server.app import make_app
-from opsql.interfaces.server.guard import is_loopback
 from opsql.interfaces.server.service import Service
 from opsql.interfaces.server.tokens import Caller, Tokens
 from opsql.interfaces.terminal import say
@@ -40,7 +40,8 @@ def serve(engine: Engine, listening: Listening) -> None:
         raise ProgrammingError("--no-auth works only on a loopback address, such as 127.0.0.1")
     if listening.key and not listening.certificate:
         raise ProgrammingError("--tls-key goes with --tls-cert")
-    with _bound(listening) as listener, closing(Tokens(engine.home)) as tokens:
+    cluster = engine.config.store.cluster
+    with _bound(listening) as listener, closing(Tokens.of_home(engine.home, cluster)) as tokens:
         service = Service(engine, tokens if listening.needs_token else None, say)
         uvloop.run(_run(service, listener, listening))
 

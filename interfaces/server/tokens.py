@@ -9,9 +9,10 @@ from pathlib import Path
 import orjson
 
 from opsql.engine.access import Access, Role
-from opsql.engine.config import name_parts
+from opsql.engine.sections import name_parts
 from opsql.errors import ProgrammingError, unknown_name
-from opsql.storage.metadata import ABSENT, SqliteMetadata
+from opsql.storage.metadata import ABSENT, Metadata, SqliteMetadata
+from opsql.storage.settings import Cluster
 
 TOKENS_FILE = "tokens.sqlite"
 
@@ -37,9 +38,25 @@ ANYONE = Caller("anonymous", "admin")
 
 
 class Tokens:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, records: Metadata) -> None:
+        self._records = records
+
+    @staticmethod
+    def of_home(home: Path, cluster: Cluster | None = None) -> "Tokens":
+        """A cluster's servers all know the same ones."""
+        if cluster:
+            from opsql.storage.cluster.etcd import EtcdMetadata
+
+            return Tokens(EtcdMetadata(cluster))
         home.mkdir(0o700, parents=True, exist_ok=True)
-        self._records = SqliteMetadata(home / TOKENS_FILE, may_create=True)
+        return Tokens(SqliteMetadata(home / TOKENS_FILE, may_create=True))
+
+    def copy_to(self, records: Metadata) -> None:
+        for key, (_, value) in self._records.scan(_PREFIX).items():
+            is_new = records.swap({key: ABSENT}, {key: value, "made": b""})
+            if not is_new and records.scan(key)[key].value != value:
+                name = key.removeprefix(_PREFIX)
+                raise ProgrammingError(f"the cluster has another token '{name}'; revoke that one")
 
     @property
     def were_ever_made(self) -> bool:

@@ -1,4 +1,4 @@
-"""What the protocol asks of a storage node. A remote node would implement the same calls."""
+"""What the protocol asks of a storage node, near or remote."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 from opsql.errors import OperationalError
 
 NO_ENTRY = -1
+FAILURES = (OSError, OperationalError)
+"""How a node or the metadata fails. None of these is ever taken for an answer."""
 
 
 class Entry(NamedTuple):
@@ -18,8 +20,14 @@ class Entry(NamedTuple):
 class Progress(NamedTuple):
     confirmed: int
     """The last add confirmed: the highest entry known to be acknowledged."""
-    has_tail: bool
-    """Whether anything was written beyond it."""
+    last: int
+    """The highest entry written, in whole or in part."""
+    is_stranded: bool = False
+    """The writer can confirm nothing more here, so only recovery can settle a tail."""
+
+    @property
+    def has_tail(self) -> bool:
+        return self.last > self.confirmed
 
 
 class FencedError(OperationalError):
@@ -27,10 +35,8 @@ class FencedError(OperationalError):
 
 
 class Bookie(Protocol):
-    """Failures raise OSError or OperationalError, and are never taken for an answer."""
-
     def create(self, ledger: str) -> None:
-        """No other call brings a ledger into being, so a deleted one accepts nothing."""
+        """No other call makes a ledger writable, so a deleted one accepts nothing."""
 
     def add(self, ledger: str, entries: Sequence[Entry], *, recovery: bool = False) -> None:
         """Return once the entries are durable. Only recovery passes a fence."""
@@ -43,10 +49,23 @@ class Bookie(Protocol):
     def fence(self, ledger: str) -> int:
         """Durably refuse further adds, then give the last add confirmed."""
 
-    def read(self, ledger: str, entry: int, *, body: bool = True) -> Entry | None:
-        """None is a denial: this node never acknowledged the entry."""
+    def read(self, ledger: str, entries: Sequence[int], *, body: bool = True) -> list[Entry]:
+        """Leaving one out is a denial: this node never acknowledged it."""
+
+    def check(self, ledger: str, entries: Sequence[int]) -> list[int]:
+        """Those that it holds undamaged."""
 
     def release(self, ledger: str) -> None:
         """Free what is held in memory for a ledger."""
 
     def delete(self, ledger: str) -> None: ...
+
+
+def sound_entries(bookie: Bookie, ledger: str, entries: Sequence[int]) -> list[int]:
+    def is_sound(entry: int) -> bool:
+        try:
+            return bool(bookie.read(ledger, [entry]))
+        except FAILURES:
+            return False
+
+    return list(filter(is_sound, entries))

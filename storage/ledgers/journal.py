@@ -2,6 +2,7 @@
 
 import os
 import struct
+import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -69,6 +70,14 @@ class Journal:
         disk.sync(path.parent)
         return journal
 
+    @staticmethod
+    def open(disk: Disk, path: Path, ledger: str) -> "Journal":
+        try:
+            return Journal(disk.open(path), ledger)
+        except FileNotFoundError:
+            # Never a denial: the lost file may have held acknowledged entries, or a fence.
+            raise CorruptionError(f"{path} is missing") from None
+
     def add(self, entries: Sequence[Entry]) -> None:
         self._refuse_if_fenced()
         end = self._write_group(self._mark.synced_bytes, entries)
@@ -100,9 +109,12 @@ class Journal:
         mark, size = self._read_mark(), self._file.size()
         if size < mark.synced_bytes:
             raise self._damage(f"it ends at byte {size} of {mark.synced_bytes}")
-        return Progress(
-            mark.confirmed, size > mark.synced_bytes or mark.last_synced > mark.confirmed
-        )
+        return Progress(mark.confirmed, mark.last_synced + (size > mark.synced_bytes))
+
+    def last_entry(self) -> int:
+        """Of a journal that nobody is adding to."""
+        self._find(sys.maxsize)
+        return self._last_indexed
 
     def fence(self) -> int:
         self._file.write(_FENCE_OFFSET, _FENCED)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from opsql.errors import CorruptionError
 from opsql.storage.disk import Disk
-from opsql.storage.ledgers.bookie import Entry, Progress
+from opsql.storage.ledgers.bookie import Entry, Progress, sound_entries
+from opsql.storage.ledgers.bookies import Bookies
 from opsql.storage.ledgers.journal import Journal
+from opsql.storage.ledgers.placement import Placement
 
 LEDGER_SUFFIX = ".ledger"
 
@@ -36,8 +37,12 @@ class LocalBookie:
     def fence(self, ledger: str) -> int:
         return self._journal(ledger).fence()
 
-    def read(self, ledger: str, entry: int, *, body: bool = True) -> Entry | None:
-        return self._journal(ledger).read(entry, body=body)
+    def read(self, ledger: str, entries: Sequence[int], *, body: bool = True) -> list[Entry]:
+        journal = self._journal(ledger)
+        return list(filter(None, (journal.read(entry, body=body) for entry in entries)))
+
+    def check(self, ledger: str, entries: Sequence[int]) -> list[int]:
+        return sound_entries(self, ledger, entries)
 
     def release(self, ledger: str) -> None:
         self._journals.pop(ledger, None)
@@ -52,9 +57,16 @@ class LocalBookie:
     def _journal(self, ledger: str) -> Journal:
         if journal := self._journals.get(ledger):
             return journal
-        try:
-            file = self._disk.open(self._path(ledger))
-        except FileNotFoundError:
-            # Never a denial: the lost file may have held acknowledged entries, or a fence.
-            raise CorruptionError(f"{self._path(ledger)} is missing") from None
-        return self._journals.setdefault(ledger, Journal(file, ledger))
+        opened = Journal.open(self._disk, self._path(ledger), ledger)
+        return self._journals.setdefault(ledger, opened)
+
+
+class OneBookie(Bookies):
+    def __init__(self, folder: Path, disk: Disk) -> None:
+        self._bookie = LocalBookie(folder, disk)
+
+    def __getitem__(self, node: str) -> LocalBookie:
+        return self._bookie
+
+    def new_placement(self) -> Placement:
+        return Placement(1, 1, [(0, ["local"])])

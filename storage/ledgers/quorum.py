@@ -5,140 +5,216 @@ caller's job.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from contextlib import suppress
+from typing import NamedTuple
 
-from opsql.errors import CorruptionError, OperationalError
-from opsql.storage.ledgers.bookie import Bookie, Entry, Progress
+from opsql.errors import CorruptionError
+from opsql.storage.ledgers.bookie import FAILURES, Entry, FencedError, Progress
+from opsql.storage.ledgers.bookies import Answer, Bookies, Enough, Lanes, Replies
+from opsql.storage.ledgers.placement import Placement
 
-_Answer = TypeVar("_Answer")
+Publish = Callable[[Placement], None]
 
 
-@dataclass(frozen=True)
-class Placement:
-    write_quorum: int
-    ack_quorum: int
-    fragments: Sequence[tuple[int, Sequence[str]]]
-    """Each first entry, ascending from 0, with the ensemble that holds the entries from there."""
-
-    def __post_init__(self) -> None:
-        # One spelling, so that a placement equals itself when it is read back from JSON.
-        fragments = tuple((first, tuple(nodes)) for first, nodes in self.fragments)
-        object.__setattr__(self, "fragments", fragments)
-
-    @property
-    def ensemble(self) -> Sequence[str]:
-        return self.fragments[-1][1]
-
-    def write_set(self, entry: int) -> list[str]:
-        nodes = next(nodes for first, nodes in reversed(self.fragments) if first <= entry)
-        return [nodes[(entry + slot) % len(nodes)] for slot in range(self.write_quorum)]
+class End(NamedTuple):
+    last_entry: int
+    placement: Placement | None = None
+    """If closing changes it."""
 
 
 class Quorum:
-    def __init__(self, ledger: str, placement: Placement, bookies: Mapping[str, Bookie]) -> None:
+    def __init__(self, ledger: str, placement: Placement, bookies: Bookies) -> None:
         self.ledger = ledger
-        self._placement = placement
+        self.placement = placement
         self._bookies = bookies
-        # So many nodes of a write set leave too few others to acknowledge anything.
-        self._veto = placement.write_quorum - placement.ack_quorum + 1
+        self._failed: dict[str, Exception] = {}
+        """The nodes that failed a write, and are sent no more."""
+        self._lanes: Lanes = {}
+
+    @property
+    def failed_nodes(self) -> list[str]:
+        return [node for node in self.placement.ensemble if node in self._failed]
 
     def create(self) -> None:
-        ensemble = self._placement.ensemble
-        self._ask(ensemble, len(ensemble), lambda bookie: bookie.create(self.ledger))
+        ensemble = self.placement.ensemble
+        needed = len(ensemble) - self.placement.veto + 1
+        self._write(ensemble, self._create_on, lambda answers: len(answers) >= needed)
 
-    def add(self, entries: Sequence[Entry], *, recovery: bool = False) -> None:
-        """Send each node its share as one group, and return once every entry has its quorum."""
-        write_sets = [self._placement.write_set(entry.number) for entry in entries]
-        shares: dict[Bookie, list[Entry]] = {}
-        for entry, nodes in zip(entries, write_sets, strict=True):
-            for node in nodes:
-                shares.setdefault(self._bookies[node], []).append(entry)
-        answers, failures = self._try(
-            sorted(set().union(*write_sets)),
-            lambda bookie: bookie.add(self.ledger, shares[bookie], recovery=recovery),
-        )
-        if any(len(answers.keys() & nodes) < self._placement.ack_quorum for nodes in write_sets):
-            raise failures[0]
+    def add(self, entries: Sequence[Entry], publish: Publish = lambda _: None) -> None:
+        """Return once each entry has its quorum. `publish` must store a changed placement."""
+        self._add(entries, publish, recovery=False)
 
     def confirm(self, entry: int) -> None:
-        nodes, needed = self._placement.ensemble, self._placement.ack_quorum
-        self._ask(nodes, needed, lambda bookie: bookie.confirm(self.ledger, entry))
+        self._write(
+            self.placement.ensemble,
+            lambda node: self._bookies[node].confirm(self.ledger, entry),
+            lambda answers: len(answers) >= self.placement.ack_quorum,
+        )
 
     def progress(self) -> Progress:
-        nodes = self._placement.ensemble
-        needed = len(nodes) - self._placement.ack_quorum + 1
-        answers = self._ask(nodes, needed, lambda bookie: bookie.progress(self.ledger))
-        confirmed = max(answer.confirmed for answer in answers)
-        return Progress(confirmed, any(answer.has_tail for answer in answers))
+        first, nodes = self.placement.fragments[-1]
+        needed = len(nodes) - self.placement.ack_quorum + 1
+        answers = self._require(
+            nodes,
+            lambda node: self._bookies[node].progress(self.ledger),
+            lambda answers: len(answers) >= needed,
+        ).values()
+        confirmed = max(first - 1, *(answer.confirmed for answer in answers))
+        return Progress(
+            confirmed,
+            max(confirmed, *(answer.last for answer in answers)),
+            any(answer.is_stranded and answer.last > confirmed for answer in answers),
+        )
 
-    def read(self, number: int, *, body: bool = True) -> Entry:
-        """An entry that is known to be acknowledged."""
-        failure: Exception | None = None
-        for node in self._placement.write_set(number):
-            try:
-                if entry := self._bookies[node].read(self.ledger, number, body=body):
-                    return entry
-            except (OSError, OperationalError) as error:
-                failure = error
-        raise failure or CorruptionError(f"ledger {self.ledger} is damaged: entry {number} is gone")
+    def read(self, numbers: Sequence[int], *, body: bool = True) -> list[Entry]:
+        """Entries that are known to be acknowledged."""
+        found: dict[int, Entry] = {}
+        failures: list[Exception] = []
+        for node, share in sorted(
+            self.shares(numbers).items(), key=lambda pair: self._bookies.is_suspect(pair[0])
+        ):
+            if wanted := [number for number in share if number not in found]:
+                try:
+                    entries = self._bookies[node].read(self.ledger, wanted, body=body)
+                    found |= {entry.number: entry for entry in entries}
+                except FAILURES as error:
+                    failures.append(error)
+        for number in numbers:
+            if number in found:
+                continue
+            if len(numbers) == 1 or not any(isinstance(e, CorruptionError) for e in failures):
+                gone = f"ledger {self.ledger} is damaged: entry {number} is gone"
+                raise _all_of(failures) if failures else CorruptionError(gone)
+            # Each node may be damaged in another place.
+            (found[number],) = self.read([number], body=body)
+        return [found[number] for number in numbers]
 
-    def recover(self) -> int:
+    def recover(self) -> End:
         """Stop the writer, make durable all that it may have acknowledged, and give the end."""
-        placement = self._placement
-        first = placement.fragments[-1][0]
-        fenced, failures = self._try(placement.ensemble, lambda bookie: bookie.fence(self.ledger))
-        for entry in range(first, first + len(placement.ensemble)):
-            if len(fenced.keys() & placement.write_set(entry)) < self._veto:
-                raise failures[0]
-        last = max(*fenced.values(), first - 1)
+        placement = self.placement
+        first, ensemble = placement.fragments[-1]
+        write_sets = [placement.write_set(first + slot) for slot in range(len(ensemble))]
+        fenced = self._require(
+            ensemble,
+            lambda node: self._bookies[node].fence(self.ledger),
+            lambda answers: all(len(answers.keys() & s) >= placement.veto for s in write_sets),
+        )
+        last, tail = max(*fenced.values(), first - 1), []
         while found := self._seek(last + 1, fenced):
-            self.add([found], recovery=True)
+            tail.append(found)
             last += 1
-        return last
+        # Another object, so that this one never asks a replacement for what it cannot have.
+        rewriter = Quorum(self.ledger, placement, self._bookies)
+        if tail:
+            rewriter._add(tail, lambda _: None, recovery=True)
+        return End(last, rewriter.placement)
 
     def release(self) -> None:
-        for node in self._all_nodes():
-            self._bookies[node].release(self.ledger)
+        for node in self.placement.nodes:
+            with suppress(*FAILURES):
+                self._bookies[node].release(self.ledger)
 
     def delete(self) -> None:
-        nodes = self._all_nodes()
-        self._ask(nodes, len(nodes), lambda bookie: bookie.delete(self.ledger))
+        bookies, nodes = self._bookies, self.placement.nodes
+        replies = bookies.ask(
+            nodes,
+            lambda node: bookies[node].delete(self.ledger),
+            lambda answers: all(node in answers or bookies.is_suspect(node) for node in nodes),
+        )
+        if replies.failures and not bookies.sweeps:
+            raise replies.failures[0]
+
+    def _add(self, entries: Sequence[Entry], publish: Publish, *, recovery: bool) -> None:
+        first = entries[0].number
+        self._change_ensemble(first, publish, recovery=recovery)
+        while True:
+            try:
+                return self._send(entries, recovery=recovery)
+            except FAILURES:
+                if not self._change_ensemble(first, publish, recovery=recovery):
+                    raise
+
+    def _send(self, entries: Sequence[Entry], *, recovery: bool) -> None:
+        """Each node gets its share as one group. Only this round's votes count."""
+        by_number = {entry.number: entry for entry in entries}
+        shares, needed = self.shares(by_number), self.placement.ack_quorum
+        write_sets = list(map(self.placement.write_set, by_number))
+        self._write(
+            shares,
+            lambda node: self._bookies[node].add(
+                self.ledger, [by_number[number] for number in shares[node]], recovery=recovery
+            ),
+            lambda answers: all(len(answers.keys() & nodes) >= needed for nodes in write_sets),
+        )
+
+    def _change_ensemble(self, first: int, publish: Publish, *, recovery: bool) -> bool:
+        """Every entry before `first` is acknowledged. With no spare, the others go on alone."""
+        placement = self.placement
+        for node in self.failed_nodes:
+            while spare := self._bookies.spare({*placement.ensemble, *list(self._failed)}):
+                with suppress(*FAILURES):
+                    if not recovery:
+                        self._write([spare], self._create_on, bool)
+                    placement = placement.changed_from(first, node, spare)
+                    break
+        if placement is self.placement:
+            return False
+        publish(placement)
+        self.placement = placement
+        return True
+
+    def _create_on(self, node: str) -> None:
+        self._bookies[node].create(self.ledger)
 
     def _seek(self, number: int, fenced: Mapping[str, int]) -> Entry | None:
         """One valid copy makes an entry present, a veto of denials absent. Else it is unknown."""
 
-        def read(bookie: Bookie) -> Entry | None:
+        def read(node: str) -> list[Entry]:
             # A node that missed the fence could deny the entry and accept it afterwards.
-            if all(self._bookies[node] is not bookie for node in fenced):
-                bookie.fence(self.ledger)
-            return bookie.read(self.ledger, number)
+            if node not in fenced:
+                self._bookies[node].fence(self.ledger)
+            return self._bookies[node].read(self.ledger, [number])
 
-        answers, failures = self._try(self._placement.write_set(number), read)
-        found = next(filter(None, answers.values()), None)
-        if found is None and len(answers) < self._veto:
-            raise failures[0]
-        return found
+        answers = self._require(
+            self.placement.write_set(number),
+            read,
+            lambda answers: any(answers.values()) or len(answers) >= self.placement.veto,
+        )
+        return next((entries[0] for entries in answers.values() if entries), None)
 
-    def _all_nodes(self) -> set[str]:
-        return {node for _, nodes in self._placement.fragments for node in nodes}
+    def shares(self, numbers: Iterable[int]) -> dict[str, list[int]]:
+        shares: dict[str, list[int]] = {}
+        for number in numbers:
+            for node in self.placement.write_set(number):
+                shares.setdefault(node, []).append(number)
+        return shares
 
-    def _ask(
-        self, nodes: Iterable[str], needed: int, call: Callable[[Bookie], _Answer]
-    ) -> list[_Answer]:
-        answers, failures = self._try(nodes, call)
-        if len(answers) < needed:
-            raise failures[0]
-        return list(answers.values())
-
-    def _try(
-        self, nodes: Iterable[str], call: Callable[[Bookie], _Answer]
-    ) -> tuple[dict[str, _Answer], list[Exception]]:
-        answers: dict[str, _Answer] = {}
-        failures: list[Exception] = []
-        for node in nodes:
+    def _write(
+        self, nodes: Iterable[str], call: Callable[[str], None], enough: Enough[None]
+    ) -> None:
+        def unless_failed(node: str) -> None:
+            if failure := self._failed.get(node):
+                raise failure.with_traceback(None)
             try:
-                answers[node] = call(self._bookies[node])
-            except (OSError, OperationalError) as error:
-                failures.append(error)
-        return answers, failures
+                call(node)
+            except FAILURES as error:
+                self._failed[node] = error
+                raise
+
+        _sufficient(self._bookies.ask(nodes, unless_failed, enough, self._lanes), enough)
+
+    def _require(
+        self, nodes: Iterable[str], call: Callable[[str], Answer], enough: Enough[Answer]
+    ) -> dict[str, Answer]:
+        return _sufficient(self._bookies.ask(nodes, call, enough), enough)
+
+
+def _sufficient(replies: Replies[Answer], enough: Enough[Answer]) -> dict[str, Answer]:
+    if not enough(replies.answers):
+        raise _all_of(replies.failures)
+    return replies.answers
+
+
+def _all_of(failures: Sequence[Exception]) -> Exception:
+    telling = max(failures, key=lambda error: isinstance(error, FencedError))
+    return type(telling)("; ".join(dict.fromkeys(map(str, failures)))) if failures[1:] else telling

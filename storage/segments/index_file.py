@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest
 
 from opsql.errors import CorruptionError
 from opsql.storage.segments.cache import Cache
+from opsql.storage.segments.files import SegmentFiles
 
 # An index is derived data: one with another magic is rebuilt, not migrated.
 _MAGIC = b"opsqlix1"
@@ -54,11 +55,12 @@ class IndexWriter:
 
 
 class IndexFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, files: SegmentFiles) -> None:
+        self._files = files
+        self.path = path = files.index
         self.cache = Cache()
         try:
-            end = path.stat().st_size - _TRAILER.size
+            end = files.open(path).size() - _TRAILER.size
             size, checksum, magic = _TRAILER.unpack(self._read(end, _TRAILER.size))
         except (FileNotFoundError, struct.error):
             raise DamagedIndexError(path) from None
@@ -118,8 +120,6 @@ class IndexFile:
     def _read(self, offset: int, size: int) -> bytes:
         # Opened each time, since a table may have more segments than a process has descriptors.
         try:
-            with self.path.open("rb", buffering=0) as file:
-                file.seek(max(offset, 0))
-                return file.read(size)
+            return self._files.open(self.path).read_at(size, max(offset, 0))
         except FileNotFoundError:
             raise DamagedIndexError(self.path) from None

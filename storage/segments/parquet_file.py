@@ -1,7 +1,8 @@
 """A segment's rows: ordinary Parquet, of which each piece is checked before it is decoded."""
 
-import os
-from collections.abc import Sequence
+import mmap
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
 from threading import Lock
@@ -15,6 +16,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from opsql.errors import CorruptionError
 from opsql.schema import TIME_TYPE
+from opsql.storage.segments.files import SegmentFiles
 from opsql.storage.segments.index_file import IndexFile, IndexWriter
 from opsql.storage.segments.layout import ROW_GROUP_ROWS
 
@@ -107,10 +109,11 @@ def add_checksums(index: IndexWriter, parquet: pa.Buffer) -> dict[str, Any]:
     }
 
 
-def read_checked(path: Path, checksum: str) -> pa.Buffer:
+def read_checked(files: SegmentFiles, checksum: str) -> pa.Buffer:
     """The whole file, which needs no index."""
+    path = files.parquet
     try:
-        data = path.read_bytes()
+        data = files.read(path)
     except FileNotFoundError:
         raise _damaged(path) from None
     if xxh3_64_hexdigest(data) != checksum:
@@ -128,15 +131,13 @@ def _in_memory(data_type: pa.DataType) -> pa.DataType:
 
 
 class ParquetReader:
-    def __init__(self, path: Path, index: IndexFile) -> None:
-        self._path = path
+    def __init__(self, files: SegmentFiles, index: IndexFile) -> None:
+        self._files = files
         self._schema = index.table("schema").schema
         self._leaves = _leaves_by_field(self._schema)
-        try:
-            self._file = pa.OSFile(str(path))
-        except FileNotFoundError:
-            raise _damaged(path) from None
-        footer = self._checked(*index.facts["footer"])
+        with self._present():
+            self._file = files.open(files.parquet)
+            footer = self._checked(self._file, *index.facts["footer"])
         self._metadata = pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
         self._chunks: NDArray[Any] = (
             index.array("chunks").view(_CHUNK).reshape(self._metadata.num_columns, -1)
@@ -148,33 +149,58 @@ class ParquetReader:
         self.nbytes = max(_PARSED_FOOTER_GROWTH * len(footer), 2**21)
 
     def read(self, names: Sequence[str], groups: Sequence[int]) -> list[pa.Array]:
+        leaves = [leaf for name in names for leaf in self._leaves[name]]
+        source = self._checked_source(leaves, groups)
+        is_lasting = source is self._file
         with self._lock:
-            reader = self._idle.pop() if self._idle else self._open()
-        columns = self._read(reader, names, groups)
-        self._idle.append(reader)
+            reader = self._idle.pop() if is_lasting and self._idle else self._open(source)
+        columns = _read(reader, leaves, groups)
+        if is_lasting:
+            self._idle.append(reader)
         types = (self._schema.field(name).type for name in names)
         return [c if c.type == t else c.cast(t) for c, t in zip(columns, types, strict=True)]
 
     def read_encoded(self, name: str) -> pa.Array:
         """A whole column, as a dictionary array if it holds strings."""
-        reader = self._open(read_dictionary=list(self._leaves[name]))
-        return self._read(reader, [name], range(self._chunks.shape[1]))[0]
+        leaves, groups = list(self._leaves[name]), range(self._chunks.shape[1])
+        source = self._checked_source(leaves, groups)
+        return _read(self._open(source, read_dictionary=leaves), leaves, groups)[0]
 
-    def _open(self, **options: Any) -> Any:
-        return pq.ParquetFile(
-            self._file, metadata=self._metadata, pre_buffer=False, **options
-        ).reader
+    def _open(self, source: Any, **options: Any) -> Any:
+        return pq.ParquetFile(source, metadata=self._metadata, pre_buffer=False, **options).reader
 
-    def _read(self, reader: Any, names: Sequence[str], groups: Sequence[int]) -> list[pa.Array]:
-        leaves = [leaf for name in names for leaf in self._leaves[name]]
-        for leaf in leaves:
-            for chunk in self._chunks[leaf, groups].tolist():
-                self._checked(*chunk)
-        rows = reader.read_row_groups(list(groups), column_indices=leaves, use_threads=False)
-        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in rows.columns]
+    def _checked_source(self, leaves: list[int], groups: Sequence[int]) -> Any:
+        """A file in which these chunks are sound."""
+        chunks = [chunk for leaf in leaves for chunk in self._chunks[leaf, groups].tolist()]
+        with self._present():
+            if not isinstance(self._file, pa.OSFile):
+                # A local copy may have come since.
+                self._file = self._files.open(self._files.parquet)
+            source = self._file
+            if not isinstance(source, pa.OSFile):
+                # As long as the file, but only the pages that are fetched take memory.
+                sparse = mmap.mmap(-1, max(offset + size for offset, size, _ in chunks))
+                for offset, data in source.read_ranges(chunk[:2] for chunk in chunks):
+                    sparse[offset : offset + len(data)] = data
+                source = pa.BufferReader(sparse)
+        for chunk in chunks:
+            self._checked(source, *chunk)
+        return source
 
-    def _checked(self, offset: int, size: int, checksum: int) -> bytes:
-        data = os.pread(self._file.fileno(), size, offset)
+    def _checked(self, source: Any, offset: int, size: int, checksum: int) -> bytes:
+        data: bytes = source.read_at(size, offset)
         if xxh3_64_intdigest(data) != checksum:
-            raise _damaged(self._path)
+            raise _damaged(self._files.parquet)
         return data
+
+    @contextmanager
+    def _present(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise _damaged(self._files.parquet) from None
+
+
+def _read(reader: Any, leaves: list[int], groups: Sequence[int]) -> list[pa.Array]:
+    rows = reader.read_row_groups(list(groups), column_indices=leaves, use_threads=False)
+    return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in rows.columns]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from opsql.schema import TIME
 from opsql.storage.events import SPARSE
 from opsql.storage.segments import sparse
+from opsql.storage.segments.files import SegmentFiles
 from opsql.storage.segments.index_file import IndexFile
 from opsql.storage.segments.layout import ROW_GROUP_ROWS, Integers, SegmentSummary
 from opsql.storage.segments.parquet_file import ParquetReader
@@ -46,10 +46,10 @@ def take(values: pa.Array, rows: Rows) -> pa.Array:
 
 
 class SegmentReader:
-    def __init__(self, parquet_path: Path, index: IndexFile, summary: SegmentSummary) -> None:
+    def __init__(self, files: SegmentFiles, index: IndexFile, summary: SegmentSummary) -> None:
         self.summary = summary
         self.cache = index.cache
-        self._parquet_path = parquet_path
+        self._files = files
         self._index = index
         self._schema = index.table("schema").schema
         self.columns: dict[str, Column] = {}
@@ -178,7 +178,7 @@ class SegmentReader:
         return numbers
 
     def _parquet(self) -> ParquetReader:
-        return self.cache.get("parquet", lambda: ParquetReader(self._parquet_path, self._index))
+        return self.cache.get("parquet", lambda: ParquetReader(self._files, self._index))
 
 
 def _locate(rows: Rows) -> tuple[list[int], Rows]:

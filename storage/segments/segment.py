@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from threading import Lock
 from typing import TypeVar
 
 import pyarrow as pa
 
+from opsql.errors import CorruptionError
 from opsql.schema import POSITION
 from opsql.storage.segments import parquet_file
+from opsql.storage.segments.files import SegmentFiles
 from opsql.storage.segments.index_file import DamagedIndexError, IndexFile
-from opsql.storage.segments.layout import SegmentSummary, paths_of
+from opsql.storage.segments.layout import SegmentSummary
 from opsql.storage.segments.reader import SegmentReader
 from opsql.storage.segments.writer import rebuild_index
 
@@ -22,19 +23,23 @@ _log = logging.getLogger(__name__)
 
 
 class Segment:
-    def __init__(self, stem: Path, summary: SegmentSummary) -> None:
+    def __init__(self, files: SegmentFiles, summary: SegmentSummary) -> None:
         self.summary = summary
-        self._parquet_path, self._index_path = paths_of(stem)
+        self.files = files
         self._reader: SegmentReader | None = None
         self._repair_lock = Lock()
 
     def read(self, work: Callable[[SegmentReader], T]) -> T:
-        """Run `work`, and once more after a rebuild if it meets a damaged index."""
+        """Run `work`, and once more if it meets damage that can be mended."""
         try:
             return work(self._open())
         except DamagedIndexError:
             self._repair_index()
-            return work(self._open())
+        except CorruptionError:
+            if not self.files.discard_copy():
+                raise
+            self.close()
+        return work(self._open())
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """All rows in order of arrival. Rare fields stay packed: see `unpack_sparse`."""
@@ -52,18 +57,23 @@ class Segment:
             reader.cache.clear()
 
     def _checked_parquet(self) -> pa.Buffer:
-        return parquet_file.read_checked(self._parquet_path, self.summary.checksum)
+        try:
+            return parquet_file.read_checked(self.files, self.summary.checksum)
+        except CorruptionError:
+            if not self.files.discard_copy():
+                raise
+        return parquet_file.read_checked(self.files, self.summary.checksum)
 
     def _open_index(self) -> IndexFile:
-        index = IndexFile(self._index_path)
+        index = IndexFile(self.files)
         if index.facts["checksum"] != self.summary.checksum:
-            raise DamagedIndexError(self._index_path)
+            raise DamagedIndexError(self.files.index)
         return index
 
     def _open(self) -> SegmentReader:
         reader = self._reader
         if reader is None:
-            reader = SegmentReader(self._parquet_path, self._open_index(), self.summary)
+            reader = SegmentReader(self.files, self._open_index(), self.summary)
             self._reader = reader
         return reader
 
@@ -72,6 +82,7 @@ class Segment:
             try:
                 self._open_index().verify()
             except DamagedIndexError as damage:
-                rebuild_index(self._index_path, self._checked_parquet())
+                rebuild_index(self.files.index, self._checked_parquet())
+                self.files.share_index()
                 _log.warning("%s, and has been rebuilt", damage)
             self.close()

@@ -58,6 +58,7 @@ def rebuild_index(path: Path, parquet: pa.Buffer) -> None:
     index, _ = _build_index(rows, _encode_repetitive(rows), lambda: parquet)
     # Other processes may be reading the index, or rebuilding it too.
     draft = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
     try:
         _write(draft, index)
         draft.replace(path)

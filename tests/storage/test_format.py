@@ -64,6 +64,6 @@ def test_positions_and_tokens_are_remembered(home):
         engine.append("wide", [{"f0": 1}])
         eventually(lambda: len(engine.read_table("copy")) > 300)
         assert len(engine.read_table("copy")) == 301
-    tokens = Tokens(home)
+    tokens = Tokens.of_home(home)
     assert tokens.find(TOKEN) == Caller("reader", "read", ["logs"])
     tokens.close()

@@ -1,9 +1,16 @@
 """Numbered rows to put in a store, and ways to read them back."""
 
+import time
+import warnings
+from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 import pyarrow as pa
 
+from opsql.engine.config import load_config
+from opsql.errors import OperationalError
+from opsql.storage.entries import Producer
 from opsql.storage.events import prepare_events
 from opsql.storage.settings import Settings
 from opsql.storage.store import Store
@@ -53,3 +60,20 @@ def write_forever(folder, source, acknowledged):
         batch = events(range(start, start + 10), source=[source] * 10)
         store.append("logs", batch, offsets={source: b"%d" % (start + 10)})
         acknowledged.value = start + 10
+
+
+def produce_forever(home, source, acknowledged):
+    """Send each batch until it is acknowledged, whatever has become of the cluster."""
+    warnings.simplefilter("ignore")
+    store = Store(home / "store", replace(load_config(home).store, ledger_entries=100))
+    for start in count(int(store.offsets("logs").get(source, 0)), 10):
+        batch = events(range(start, start + 10), source=[source] * 10)
+        mark = {
+            "offsets": {source: b"%d" % (start + 10)},
+            "producer": Producer(source, 0, start // 10),
+        }
+        while acknowledged.value < start + 10:
+            with suppress(OperationalError):
+                store.append("logs", batch, **mark)
+                acknowledged.value = start + 10
+            time.sleep(0.01)

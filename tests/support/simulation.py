@@ -9,8 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 from opsql.storage.disk import Clock, Disk, File
-from opsql.storage.ledgers.local import LocalBookie
-from opsql.storage.ledgers.quorum import Placement
+from opsql.storage.ledgers.local import OneBookie
 from opsql.storage.metadata import ABSENT, Record
 from opsql.storage.settings import Settings
 from opsql.storage.site import Site
@@ -91,10 +90,13 @@ class Machine:
 class Process:
     """Every write, sync and swap is a step. `on_step` may fail it, or let another process run."""
 
-    def __init__(self, machine, settings):
+    def __init__(self, machine, settings=None):
+        """Without settings it opens no store, as a bookie does not."""
         self.machine, self.alive, self.steps = machine, True, []
         self.on_step = lambda kind: None
         self.named, self.pins = set(), Counter()
+        if settings is None:
+            return
         disk = SimulatedDisk(self)
         site = Site(
             machine.folder,
@@ -103,8 +105,7 @@ class Process:
             SimulatedClock(machine),
             SimulatedMetadata(self),
             SimulatedLocks(self),
-            {"local": LocalBookie(machine.folder / "tables", disk)},
-            Placement(1, 1, [(0, ["local"])]),
+            OneBookie(machine.folder / "tables", disk),
         )
         self.store = Store(site)
 
@@ -246,7 +247,7 @@ class SimulatedLocks:
     def __init__(self, process):
         self.process, self.machine = process, process.machine
 
-    def take(self, name):
+    def take(self, name, *, firmly=False):
         free = not self.is_taken(name)
         if free:
             self.process.named.add(name)
@@ -254,6 +255,15 @@ class SimulatedLocks:
 
     def release(self, name):
         self.process.named.discard(name)
+
+    def put_aside(self, name, door):
+        self.release(name)
+
+    def resume(self, name):
+        return False
+
+    def abandon(self, name):
+        pass
 
     def is_taken(self, name):
         return any(name in process.named for process in self.machine.processes)

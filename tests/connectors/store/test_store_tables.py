@@ -60,13 +60,14 @@ def logs(tmp_path):
 @pytest.fixture
 def groups_read(monkeypatch):
     """Each (column, row group) that is decompressed."""
-    seen, read = [], ParquetReader._read
+    seen, read = [], ParquetReader._checked_source
 
-    def recording(self, reader, names, numbers):
+    def recording(self, leaves, numbers):
+        names = [name for name, own in self._leaves.items() if own[0] in leaves]
         seen.extend((name, number) for name in names for number in numbers)
-        return read(self, reader, names, numbers)
+        return read(self, leaves, numbers)
 
-    monkeypatch.setattr(ParquetReader, "_read", recording)
+    monkeypatch.setattr(ParquetReader, "_checked_source", recording)
     return seen
 
 

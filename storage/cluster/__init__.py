@@ -1,0 +1,1 @@
+"""A store shared by several machines: metadata in etcd, and ledgers on bookies."""
