@@ -20,7 +20,7 @@ from opsql.engine.language import QUERY_KEYWORDS, Language, misspelt_sql, sql_ke
 from opsql.engine.planner.planning import Plan
 from opsql.engine.queries import Queries
 from opsql.engine.result import Result
-from opsql.engine.session import Session
+from opsql.engine.session import EMBEDDED, Session
 from opsql.engine.statements import STATEMENTS
 from opsql.engine.statements.explaining import explanation
 from opsql.engine.statements.statement import Statement
@@ -44,7 +44,7 @@ class Engine:
         self.config = load_config(self.home)
         self._directory = Directory(self.home, self.config)
         self._executors = [Executor(self.config.memory_limit_bytes)]
-        self._queries = Queries(self._executors[-1])
+        self._queries = Queries(self._executors[-1], self.config.trino)
 
     def reconfigure(self, config: Config) -> None:
         """Statements that are running finish as they began."""
@@ -54,7 +54,7 @@ class Engine:
         if config.memory_limit_bytes != self.config.memory_limit_bytes:
             self._executors.append(Executor(config.memory_limit_bytes))
         self._directory.reconfigure(config)
-        self.config, self._queries = config, Queries(self._executors[-1])
+        self.config, self._queries = config, Queries(self._executors[-1], config.trino)
 
     @property
     def caps(self) -> list[Caps]:
@@ -158,7 +158,7 @@ class Engine:
     def read_table(self, name: str, limit: int | None = None) -> pa.Table:
         """The rows of a table, which is named as in SQL."""
         sql = f"SELECT * FROM {name}" + ("" if limit is None else f" LIMIT {limit:d}")
-        return self.execute(sql).read_all()
+        return self.execute(sql, session=EMBEDDED).read_all()
 
     def append(
         self, table: str, rows: Rows, schema: Mapping[str, str] | None = None, zone: str = "UTC"

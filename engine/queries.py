@@ -1,12 +1,14 @@
 """From the text of a query or a search to its rows."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 from sqlglot import exp
 
 from opsql.engine.catalog.scope import Scope
+from opsql.engine.config import TrinoEngine
 from opsql.engine.execution.executor import Executor
 from opsql.engine.execution.sources import Source
 from opsql.engine.planner.cache import PlanCache, Text
@@ -18,6 +20,7 @@ from opsql.translators.sql import plan as p
 from opsql.translators.sql.parse import TOO_DEEP
 
 if TYPE_CHECKING:
+    from opsql.engine.trino.runner import TrinoRunner
     from opsql.translators.slots import Slot
 
 
@@ -27,9 +30,21 @@ class Running(NamedTuple):
 
 
 class Queries:
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Executor, trino: TrinoEngine) -> None:
         self._executor = executor
+        self._trino_settings = trino
         self._cache = PlanCache()
+
+    def trino_for(self, scope: Scope) -> "TrinoRunner | None":
+        chosen = scope.session.engine
+        is_chosen = chosen == "trino" if chosen else self._trino_settings.is_default
+        return self._trino if is_chosen else None
+
+    @cached_property
+    def _trino(self) -> "TrinoRunner":
+        from opsql.engine.trino.runner import TrinoRunner
+
+        return TrinoRunner(self._trino_settings)
 
     def prepare(
         self, text: str, parameters: Sequence[Any], scope: Scope, *, is_sql: bool
@@ -49,13 +64,16 @@ class Queries:
             plan = self.plan(scope.bind(translation.query), scope)
             slots, warnings = translation.slots, translation.warnings
             is_reusable = translation.reusable and not warnings
+        is_reusable = is_reusable and not self.trino_for(scope)
         if shape and is_reusable and scope.is_reusable and not plan.subqueries:
             self._cache.add(shape, slots, plan, scope.described)
         return plan, warnings
 
     def plan(self, query: p.Query, scope: Scope) -> Plan:
         try:
-            plan = plan_query(query, scope.tables, scope.combining, pushdown=scope.session.pushdown)
+            trino = self.trino_for(scope)
+            tables = trino.tables_to_plan(scope) if trino else scope.tables
+            plan = plan_query(query, tables, scope.combining, pushdown=scope.session.pushdown)
         except RecursionError:
             raise ProgrammingError(TOO_DEEP) from None
         for name, table in plan.subqueries.items():
@@ -70,6 +88,8 @@ class Queries:
 
     def run(self, plan: Plan, scope: Scope) -> Running:
         sources = self.sources(plan, scope)
+        if trino := self.trino_for(scope):
+            return Running(trino.run(plan, sources, scope), sources)
         return Running(self._executor.run(plan.local, sources, scope.control), sources)
 
     def fetch(self, tree: exp.Query, scope: Scope) -> pa.Table:

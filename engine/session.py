@@ -5,7 +5,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from opsql.engine.access import Access
-from opsql.engine.config import STORE_CATALOG
+from opsql.engine.config import ENGINES, STORE_CATALOG
 from opsql.errors import ProgrammingError, unknown_name
 
 STORE_SCHEMA = "default"
@@ -27,11 +27,19 @@ class Session:
     period: tuple[datetime | None, datetime | None] = (None, None)
     """The earliest and latest time of a search that sets neither."""
     access: Access = field(default_factory=Access)
+    engine: str | None = None
+    """What runs queries, if not what opsql.toml says."""
 
     def __post_init__(self) -> None:
+        if self.engine is not None and self.engine not in ENGINES:
+            raise ProgrammingError(unknown_name("engine", self.engine, ENGINES))
         try:
             if self.zone != "UTC":
                 ZoneInfo(self.zone)
         except (ZoneInfoNotFoundError, ValueError, OSError):
             known = available_timezones()
             raise ProgrammingError(unknown_name("time zone", self.zone, known)) from None
+
+
+EMBEDDED = Session(engine="embedded")
+"""For opsql's own small queries."""

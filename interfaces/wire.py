@@ -15,7 +15,7 @@ OUTCOME_HEADER = "Opsql-Outcome"
 """JSON with a statement's `id`, `warnings`, `rows_changed` and new `session`."""
 ERROR_KEY = b"opsql:error"
 """In the metadata of a last, empty batch, if a query fails after its first rows."""
-SESSION_KEYS = ("zone", "catalog", "schema", "pushdown", "missing_fields_are_null")
+SESSION_KEYS = ("zone", "catalog", "schema", "pushdown", "missing_fields_are_null", "engine")
 
 _MICROSECOND = timedelta(microseconds=1)
 # A datetime is also a date, so it comes first.

@@ -145,20 +145,20 @@ class Search:
 
     def __init__(self, segment: Segment, conjuncts: Sequence[Predicate], schema: TableSchema):
         self.summary = segment.summary
-        self._segment = segment
+        self.segment = segment
         self._conjuncts = conjuncts
         self._schema = schema
         self._selection: Selection | None = None
 
     def run(self, work: Callable[[Selection], T]) -> T:
-        return self._segment.read(lambda reader: work(self._select(reader)))
+        return self.segment.read(lambda reader: work(self._select(reader)))
 
     def first_value(self, key: SortKey) -> int | None:
         """The value that the segment's rows begin with by this key, if that is known."""
         summary = self.summary
         if key.field == POSITION:
             return summary.last_position if key.descending else summary.first_position
-        if key.field == TIME or self._segment.read(lambda r: _is_time(r, self._schema, key.field)):
+        if key.field == TIME or self.segment.read(lambda r: _is_time(r, self._schema, key.field)):
             return summary.last_time_ns if key.descending else summary.first_time_ns
         return None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from copy import copy
 from functools import partial
 from itertools import chain
 
@@ -12,6 +13,7 @@ from opsql.connectors.contract import Aggregate, Grouping, Scan, Support
 from opsql.connectors.evaluate import batch_of, chosen_rows
 from opsql.connectors.predicates import Predicate, fields_of, spelled
 from opsql.connectors.store import groups
+from opsql.connectors.store.export import Readable, readable
 from opsql.connectors.store.first_rows import winners
 from opsql.connectors.store.selection import Search, Selection, pieces, searches
 from opsql.connectors.store.workers import Workers
@@ -31,6 +33,7 @@ class StoreTable:
     def __init__(self, snapshot: Snapshot, schema: TableSchema, workers: Workers) -> None:
         self.schema = schema
         self._snapshot = snapshot
+        self._segments = snapshot.segments
         self._workers = workers
 
     def supports(self, predicate: Predicate) -> Support:
@@ -42,17 +45,17 @@ class StoreTable:
         if not aggregation.can_group(scan.grouping, self.schema):
             return False
         bound = partial(groups.most_groups, grouping=scan.grouping)
-        segments = self._snapshot.segments if scan.grouping.keys else ()
+        segments = self._segments if scan.grouping.keys else ()
         return sum(segment.read(bound) for segment in segments) <= _MOST_GROUPS
 
     def explain(self, scan: Scan) -> str:
         chosen = self._searches(scan)
         left = sum(search.run(_most_rows) for search in chosen)
-        sealed = sum(segment.summary.rows for segment in self._snapshot.segments)
+        sealed = sum(segment.summary.rows for segment in self._segments)
         lines = [
             *scan.outline(),
             *(f"where {spelled(predicate)}" for predicate in scan.filters),
-            f"the time range touches {len(chosen):,} of {len(self._snapshot.segments):,} segments",
+            f"the time range touches {len(chosen):,} of {len(self._segments):,} segments",
             f"the indexes leave {left:,} of {sealed:,} sealed rows",
         ]
         return "\n".join(lines)
@@ -65,11 +68,19 @@ class StoreTable:
         elif scan.limit != 0:
             yield from self._rows(scan)
 
+    def export(self, scan: Scan) -> tuple[list[Readable], Iterator[pa.RecordBatch]]:
+        """The segments in the scan's time range that need no converting, and all other rows."""
+        in_range = (search.segment for search in self._searches(scan))
+        found = {segment: readable(segment, scan.columns, self.schema) for segment in in_range}
+        rest = copy(self)
+        rest._segments = tuple(segment for segment, files in found.items() if files is None)
+        return [files for files in found.values() if files], rest.read(scan)
+
     def close(self) -> None:
         self._snapshot.close()
 
     def _searches(self, scan: Scan) -> list[Search]:
-        return searches(self._snapshot.segments, scan.filters, self.schema)
+        return searches(self._segments, scan.filters, self.schema)
 
     def _count(self, scan: Scan) -> int:
         """Set apart from other groupings, since an index often has the answer ready."""

@@ -9,8 +9,9 @@ import orjson
 from opsql.connectors.settings import Settings
 from opsql.connectors.trino.statements import Cluster, RefusalError, Statement
 from opsql.connectors.trino.table import TrinoTable
-from opsql.connectors.trino.types import ColumnType, columns_of, identifier
+from opsql.connectors.trino.types import ColumnType, columns_of
 from opsql.schema import TableSchema
+from opsql.translators.sql.trino.values import identifier
 
 _ABSENT = ("CATALOG_NOT_FOUND", "SCHEMA_NOT_FOUND", "TABLE_NOT_FOUND")
 
@@ -20,7 +21,7 @@ class TrinoConnector:
         self._settings = Settings(catalog, settings, token=str, schema=str)
         if _qualified(self.default_schema) is None:
             raise self._settings.mistake("'schema' must name a catalog too, as in \"hive.logs\"")
-        self._cluster = Cluster(self._settings)
+        self.cluster = Cluster(self._settings)
         self._describe = lru_cache(maxsize=256)(self._build_schema)
 
     @property
@@ -44,15 +45,15 @@ class TrinoConnector:
             return None
         declared = next(page.columns for page in pages if page.columns)
         table_schema, columns = self._describe(f"{schema}.{name}", orjson.dumps(declared))
-        return TrinoTable(self._cluster, table_schema, source, columns)
+        return TrinoTable(self.cluster, table_schema, source, columns)
 
     def close(self) -> None:
-        self._cluster.close()
+        self.cluster.close()
 
     def _ask(self, sql: str) -> list[Any]:
         """No pages if what the statement names is not there."""
         try:
-            return list(Statement(self._cluster, sql).pages())
+            return list(Statement(self.cluster, sql).pages())
         except RefusalError as refusal:
             if refusal.error_name in _ABSENT:
                 return []

@@ -51,12 +51,12 @@ class Cluster:
         if certificate := settings.get("client_cert_file"):
             self._http.cert = (certificate, settings.get("client_key_file", certificate))
 
-    def request(self) -> TrinoRequest:
+    def request(self, zone: str = "UTC") -> TrinoRequest:
         host = self.address.host
         return _InlineRequest(
             f"[{host}]" if ":" in host else host,
             self.address.port,
-            ClientSession(self._user, source="opsql", timezone="UTC"),
+            ClientSession(self._user, source="opsql", timezone=zone),
             http_session=self._http,
             http_scheme=self.address.scheme,
             auth=self._auth,
@@ -68,9 +68,9 @@ class Cluster:
 
 
 class Statement:
-    def __init__(self, cluster: Cluster, sql: str) -> None:
+    def __init__(self, cluster: Cluster, sql: str, zone: str = "UTC") -> None:
         self._cluster = cluster
-        self._request = cluster.request()
+        self._request = cluster.request(zone)
         self._sql = sql
         self._is_cancelled = False
 

@@ -16,10 +16,11 @@ from opsql.connectors.sql_table import (
     without_idle_escapes,
 )
 from opsql.connectors.trino.statements import Cluster, Statement
-from opsql.connectors.trino.types import ColumnType, from_json, quote
+from opsql.connectors.trino.types import ColumnType, from_json
 from opsql.errors import DataError
 from opsql.schema import TableSchema
 from opsql.tokens import Phrase
+from opsql.translators.sql.trino.values import quote
 
 _MILLISECOND_NS = 10**6
 

@@ -7,10 +7,12 @@ from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 
 from opsql.connectors.predicates import Value
 from opsql.schema import Field, Kind
+from opsql.translators.sql.trino.values import identifier, quote
 
 Signature = dict[str, Any]
 
@@ -35,14 +37,6 @@ _AS_TEXT = {
     "interval day to second": Kind.KEYWORD,
     "interval year to month": Kind.KEYWORD,
 }
-
-
-def quote(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 @dataclass(frozen=True)
@@ -129,6 +123,11 @@ def columns_of(
 
 
 def from_json(values: list[Any], arrow: pa.DataType) -> pa.Array:
+    if pa.types.is_struct(arrow):
+        absent = pa.array([value is None for value in values], pa.bool_())
+        columns = ([value and value[n] for value in values] for n in range(arrow.num_fields))
+        arrays = list(map(from_json, columns, (member.type for member in arrow)))
+        return pa.StructArray.from_arrays(arrays, fields=list(arrow), mask=absent)
     if pa.types.is_nested(arrow):
         held = [value or () for value in values]
         offsets = pa.array(accumulate(map(len, held), initial=0), pa.int32())
@@ -141,7 +140,14 @@ def from_json(values: list[Any], arrow: pa.DataType) -> pa.Array:
         items = from_json(
             [item for value in values if value for item in value.values()], arrow.item_type
         )
-        return pa.MapArray.from_arrays(offsets, pa.array(members, pa.string()), items, mask=absent)
+        # JSON's keys are text, whatever their type.
+        if pa.types.is_integer(arrow.key_type) or pa.types.is_boolean(arrow.key_type):
+            members = list(map(orjson.loads, members))
+        keys = from_json(members, arrow.key_type)
+        return pa.MapArray.from_arrays(offsets, keys, items, mask=absent)
+    if pa.types.is_time(arrow):
+        moments = [value and f"1970-01-01 {value}" for value in values]
+        return from_json(moments, pa.timestamp(arrow.unit)).cast(arrow)
     if pa.types.is_timestamp(arrow):
         return pa.array(values).cast(pa.timestamp(arrow.unit)).cast(arrow)
     if pa.types.is_date(arrow) or pa.types.is_decimal(arrow):

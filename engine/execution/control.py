@@ -21,6 +21,8 @@ class Control:
         self.resources = ExitStack()
         self.failure: BaseException | None = None
         """The first cause. Later errors, such as DuckDB's "interrupted", only follow from it."""
+        self.progress = ""
+        """For a person, where the executor can tell."""
         self._is_over = False
         self._whole: Control | None = None
         self._timeout_seconds = timeout_seconds
@@ -32,6 +34,11 @@ class Control:
         part._whole = self
         self.resources.callback(part.close)
         return part
+
+    def report(self, progress: str) -> None:
+        self.progress = progress
+        if self._whole:
+            self._whole.report(progress)
 
     def fail(self, cause: BaseException) -> None:
         if not self._is_over:

@@ -57,7 +57,9 @@ def explanation(statement: Statement, *, analyzes: bool, language: Language | No
     for name, request in plan.requests.items():
         lines += [f"{request.table}:", indent(sources[name].describe(), "  ")]
         lines += [f"  not pushed: {note}" for note in request.notes] + [""]
-    return "\n".join([*lines, _local_work(plan), *summary])
+    trino = queries.trino_for(scope)
+    work = f"On Trino:\n  {trino.explain(plan)}" if trino else _local_work(plan)
+    return "\n".join([*lines, work, *summary])
 
 
 def _local_work(plan: Plan) -> str:

@@ -20,6 +20,8 @@ def set_option(statement: Statement) -> Result:
     if statement.choose("TIME", "SESSION") == "TIME":
         statement.choose("ZONE")
         session = replace(session, zone=statement.string())
+    elif statement.accept("ENGINE", "="):
+        session = replace(session, engine=statement.string())
     else:
         switch = statement.choose(*map(str.upper, SWITCHES)).lower()
         statement.choose("=")

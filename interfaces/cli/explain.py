@@ -3,13 +3,18 @@
 import argparse
 
 from opsql.engine.engine import Engine
-from opsql.interfaces.cli.query import add_text_arguments, session_of, text_of
+from opsql.interfaces.cli.query import (
+    add_session_arguments,
+    add_text_arguments,
+    session_of,
+    text_of,
+)
 from opsql.interfaces.formats.cells import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_text_arguments(parser)
-    parser.add_argument("--tz", default="UTC", metavar="ZONE", help="the time zone (default: UTC)")
+    add_session_arguments(parser)
     parser.add_argument(
         "--analyze", action="store_true", help="run it, and show each source's rows, bytes and time"
     )

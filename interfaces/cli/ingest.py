@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +16,11 @@ from opsql.connectors.files.reading import FORMATS, Reading
 from opsql.engine.engine import Engine
 from opsql.engine.ingest import Summary, ingest
 from opsql.errors import ProgrammingError
+from opsql.interfaces.terminal import showing_progress
 from opsql.storage.settings import ERRORS_TABLE
 
 if TYPE_CHECKING:
     from opsql.engine.pipeline import Pipeline
-
-_TERMINAL_SECONDS = 0.5
-_LOG_SECONDS = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -96,30 +95,20 @@ def _interruption() -> threading.Event:
 
 @contextmanager
 def _reporting(summary: Summary, table: str) -> Iterator[None]:
-    started, done = time.monotonic(), threading.Event()
-    progress = threading.Thread(target=_show_progress, args=(summary, done), daemon=True)
-    progress.start()
-    succeeded = False
+    started, succeeded = time.monotonic(), False
     try:
-        yield
+        with showing_progress(partial(_progress, summary)):
+            yield
         succeeded = True
     finally:
-        done.set()
-        progress.join()
         if succeeded or summary.rows.total():
             print(_closing_words(summary, table, time.monotonic() - started), file=sys.stderr)
 
 
-def _show_progress(summary: Summary, done: threading.Event) -> None:
-    on_terminal, shown = sys.stderr.isatty(), 0
-    clear = "\r\x1b[K" if on_terminal else ""
-    while not done.wait(_TERMINAL_SECONDS if on_terminal else _LOG_SECONDS):
-        if shown != (events := sum(list(summary.rows.values()))):
-            shown, share = events, summary.share_done
-            line = _counted(events, "event")
-            line += f", {share:.0%}" if share is not None and share < 1 else ""
-            print(clear + line, end="" if on_terminal else "\n", file=sys.stderr, flush=True)
-    print(clear if shown else "", end="", file=sys.stderr)
+def _progress(summary: Summary) -> str:
+    events, share = sum(list(summary.rows.values())), summary.share_done
+    done = f", {share:.0%}" if share is not None and share < 1 else ""
+    return _counted(events, "event") + done if events else ""
 
 
 def _closing_words(summary: Summary, table: str, seconds: float) -> str:

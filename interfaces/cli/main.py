@@ -26,6 +26,7 @@ COMMANDS = {
     "store": "inspect, verify, compact or back up the store",
     "bookie": "run one of a cluster's storage nodes",
     "cluster": "see a cluster's bookies, and move them in and out of service",
+    "trino": "write the catalog files that a Trino cluster needs to run opsql's queries",
 }
 
 

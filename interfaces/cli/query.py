@@ -4,23 +4,32 @@ import argparse
 import os
 import sys
 
+from opsql.engine.config import ENGINES
 from opsql.engine.session import Session
 from opsql.errors import ProgrammingError
 from opsql.interfaces.dbapi.connection import Connection, connect
 from opsql.interfaces.formats import FORMATS
+from opsql.interfaces.terminal import showing_progress
 
 
 def add_place_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--url", help="a server, in place of a home; its token is $OPSQL_TOKEN")
     parser.add_argument("--ca-file", metavar="FILE", help="trust the server's certificate by this")
+    add_session_arguments(parser)
+
+
+def add_session_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tz", default="UTC", metavar="ZONE", help="the time zone (default: UTC)")
+    parser.add_argument("--engine", choices=ENGINES, help="what runs queries (default: embedded)")
 
 
 def connection_of(arguments: argparse.Namespace) -> Connection:
     if arguments.url is not None and "://" not in arguments.url:
         raise ProgrammingError("--url looks like http://127.0.0.1:8320")
     place, token = arguments.url or arguments.home, os.environ.get("OPSQL_TOKEN")
-    return connect(place, token=token, ca_file=arguments.ca_file, zone=arguments.tz)
+    return connect(
+        place, token=token, ca_file=arguments.ca_file, zone=arguments.tz, engine=arguments.engine
+    )
 
 
 def add_text_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +50,7 @@ def text_of(arguments: argparse.Namespace) -> str:
 
 
 def session_of(arguments: argparse.Namespace) -> Session:
-    return Session(zone=arguments.tz, pushdown=not arguments.no_pushdown)
+    return Session(zone=arguments.tz, pushdown=not arguments.no_pushdown, engine=arguments.engine)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,7 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
     with connection_of(arguments) as connection:
         engine = connection.engine
         control = engine.new_control(arguments.timeout)
-        with engine.execute(text, (), session, language=arguments.lang, control=control) as result:
+        with showing_progress(lambda: control.progress):
+            result = engine.execute(text, (), session, language=arguments.lang, control=control)
+        with result:
             for warning in result.warnings:
                 print(f"opsql: warning: {warning}", file=sys.stderr)
             if result.schema:

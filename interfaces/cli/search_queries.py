@@ -62,6 +62,7 @@ class _Search:
             default_table=f"{_CATALOG}.default.events" if gathering else self._default_table(),
             newest_first=True,
             missing_fields_are_null=arguments.follow and gathering is not None,
+            engine="embedded" if gathering or arguments.follow else None,
         )
         self._warned: set[str] = set()
 

@@ -23,17 +23,19 @@ def connect(
     ca_file: str | None = None,
     zone: str = "UTC",
     timeout: float | None = None,
+    engine: str | None = None,
 ) -> "Connection":
     """Open a home folder, or a server by its URL. `timeout` is each statement's, in seconds."""
     if timeout is not None and not timeout > 0:
         raise InterfaceError("timeout must be a positive number of seconds")
+    session = Session(zone, engine=engine)
     if isinstance(home, str) and "://" in home:
         from opsql.interfaces.dbapi.remote import RemoteEngine
 
-        return Connection(RemoteEngine(home, token, ca_file), Session(zone), timeout)
+        return Connection(RemoteEngine(home, token, ca_file), session, timeout)
     from opsql.engine.engine import Engine
 
-    return Connection(Engine(None if home is None else Path(home)), Session(zone), timeout)
+    return Connection(Engine(None if home is None else Path(home)), session, timeout)
 
 
 class Connection:

@@ -43,6 +43,7 @@ class Statement(Body):
     schema_name: Annotated[str, Field(alias="schema")] = "default"
     pushdown: bool = True
     missing_fields_are_null: bool = False
+    engine: Literal["embedded", "trino"] | None = None
 
 
 @router.post("/query", openapi_extra=taking(Statement))

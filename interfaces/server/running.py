@@ -74,7 +74,10 @@ class Running:
         return list(self.queries.values()) if caller.role == "admin" else self.of(caller.name)
 
     def listed(self, caller: Caller) -> list[dict[str, Any]]:
-        return [q.described() | {"query": without_secrets(q.text)} for q in self.visible_to(caller)]
+        return [
+            q.described() | {"query": without_secrets(q.text), "progress": q.control.progress}
+            for q in self.visible_to(caller)
+        ]
 
     def cancel(self, query_id: str, caller: Caller) -> None:
         query = next((q for q in self.visible_to(caller) if q.id == query_id), None)

@@ -16,10 +16,11 @@ from opsql.engine.engine import Engine
 from opsql.engine.execution.control import Control
 from opsql.engine.flows import Flow
 from opsql.engine.intake import Intake
-from opsql.engine.session import Session
+from opsql.engine.session import EMBEDDED, Session
 from opsql.errors import Error
 from opsql.interfaces.highlighting import highlighter
 from opsql.interfaces.server.ingest.admission import Admission
+from opsql.interfaces.server.memory import return_freed_memory
 from opsql.interfaces.server.query_log import QueryLog
 from opsql.interfaces.server.running import Query, Running
 from opsql.interfaces.server.settings import ServerSettings
@@ -57,7 +58,7 @@ class Service:
     def _warm_up(self) -> None:
         """Loads what the first search would otherwise wait for."""
         for text in ("SELECT 1 + count(*) FROM (VALUES 1)", "source=system.jdbc.table_types view"):
-            self.engine.execute(text).read_all()
+            self.engine.execute(text, session=EMBEDDED).read_all()
         highlighter([Phrase("view")])
 
     def access_of(self, caller: Caller) -> Access:
@@ -82,6 +83,7 @@ class Service:
         while True:
             await asyncio.sleep(_CHORE_SECONDS)
             await asyncio.to_thread(self._flush_log)
+            await asyncio.to_thread(return_freed_memory)
             for flow in list(self.flows.values()):
                 if flow.failure and flow not in self._announced:
                     self._announced.add(flow)

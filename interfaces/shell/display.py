@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from opsql.engine.execution.control import Control
 from opsql.engine.result import Result
 from opsql.interfaces.formats import FORMATS
 from opsql.interfaces.formats.cells import as_text, is_number, printable, printable_column
@@ -35,7 +36,7 @@ class Display:
         self._shell = shell
         self._console = Console(highlight=False, markup=False, emoji=False)
 
-    def show(self, start: Callable[[], Result], cancel: Callable[[], None]) -> None:
+    def show(self, start: Callable[[], Result], control: Control) -> None:
         def first_rows() -> tuple[Result, list[pa.RecordBatch]]:
             result, batches = start(), []
             while result.rows_read <= _DRAWN_ROWS and (batch := next(result, None)) is not None:
@@ -45,7 +46,7 @@ class Display:
         # On a thread, so that Ctrl-C is heard even while a library is at work.
         with ThreadPoolExecutor(1) as thread:
             work = thread.submit(first_rows)
-            self._wait(work, cancel)
+            self._wait(work, control)
         result, batches = work.result()
         with result:
             if not result.schema:
@@ -58,17 +59,17 @@ class Display:
                         Result(result.schema, chain(batches, result)), output
                     )
 
-    def _wait(self, work: "Future[Any]", cancel: Callable[[], None]) -> None:
+    def _wait(self, work: "Future[Any]", control: Control) -> None:
         started = time.monotonic()
         try:
             if wait([work], _QUIET_SECONDS).not_done:
                 with self._console.status("running") as status:
                     while wait([work], 0.1).not_done:
-                        status.update(
-                            f"running for {time.monotonic() - started:.1f} s; Ctrl-C cancels"
-                        )
+                        running = f"running for {time.monotonic() - started:.1f} s"
+                        notes = filter(None, (running, control.progress, "Ctrl-C cancels"))
+                        status.update("; ".join(notes))
         except KeyboardInterrupt:
-            cancel()
+            control.cancel()
 
     def _draw(self, rows: pa.Table) -> None:
         table, columns, width = Table(box=box.ROUNDED, header_style="bold"), [], 1

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from opsql.engine.execution.control import Control
 from opsql.engine.execution.sources import rows_text, time_text
 from opsql.engine.result import Result
 from opsql.errors import ProgrammingError, unknown_name
@@ -63,8 +64,8 @@ class Shell:
     def __init__(self, connection: Connection, output_format: str) -> None:
         self.connection, self.format = connection, output_format
         self.shows_timing = self.uses_pager = self.has_quit = False
-        self.show: Callable[[Callable[[], Result], Callable[[], None]], None] = self._write
-        """Is given ways to start and to cancel a statement. It shows the rows."""
+        self.show: Callable[[Callable[[], Result], Control], None] = self._write
+        """Is given a way to start a statement, and its control. It shows the rows."""
         self._depth = 0
 
     def run_script(self, text: str) -> None:
@@ -83,7 +84,7 @@ class Shell:
         control = connection.engine.new_control(connection.timeout_seconds)
         execute = partial(connection.engine.execute, text, (), connection.session, control=control)
         with closing(control):
-            self.show(partial(timer.start, execute), control.cancel)
+            self.show(partial(timer.start, execute), control)
         result = timer.result
         connection.session = result.session or connection.session
         for warning in result.warnings:
@@ -94,7 +95,7 @@ class Shell:
             took = f" in {time_text(timer.seconds)}" * self.shows_timing
             say((rows_text(result.rows_read) if result.schema else done) + took)
 
-    def _write(self, start: Callable[[], Result], _: Callable[[], None]) -> None:
+    def _write(self, start: Callable[[], Result], _: Control) -> None:
         if (result := start()).schema:
             FORMATS[self.format](result, sys.stdout.buffer)
             sys.stdout.flush()

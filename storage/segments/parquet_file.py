@@ -138,6 +138,7 @@ class ParquetReader:
         with self._present():
             self._file = files.open(files.parquet)
             footer = self._checked(self._file, *index.facts["footer"])
+        self.size_bytes: int = sum(index.facts["footer"][:2])
         self._metadata = pq.read_metadata(pa.BufferReader(b"PAR1" + footer))
         self._chunks: NDArray[Any] = (
             index.array("chunks").view(_CHUNK).reshape(self._metadata.num_columns, -1)
@@ -147,6 +148,11 @@ class ParquetReader:
         self._lock = Lock()
         # The floor also bounds how many files the cache holds open.
         self.nbytes = max(_PARSED_FOOTER_GROWTH * len(footer), 2**21)
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        """With times in the units that the file has them in."""
+        return self._metadata.schema.to_arrow_schema()
 
     def read(self, names: Sequence[str], groups: Sequence[int]) -> list[pa.Array]:
         leaves = [leaf for name in names for leaf in self._leaves[name]]

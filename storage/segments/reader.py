@@ -152,21 +152,21 @@ class SegmentReader:
 
     def _read_groups(self, names: list[str], groups: list[int]) -> list[pa.Array]:
         if len(groups) > 1:
-            return self._parquet().read(names, groups)
+            return self.parquet().read(names, groups)
         # A search that checks a group's messages is about to fetch them too.
         arrays = {name: self.cache.peek(("group", name, groups[0])) for name in names}
         if missing := [name for name, values in arrays.items() if values is None]:
-            for name, values in zip(missing, self._parquet().read(missing, groups), strict=True):
+            for name, values in zip(missing, self.parquet().read(missing, groups), strict=True):
                 self.cache.put(("group", name, groups[0]), values)
                 arrays[name] = values
         return list(arrays.values())
 
     def _whole_column(self, name: str) -> pa.Array:
         groups = _locate(range(self.summary.rows))[0]
-        return self.cache.get(("column", name), lambda: self._parquet().read([name], groups)[0])
+        return self.cache.get(("column", name), lambda: self.parquet().read([name], groups)[0])
 
     def _read_codes(self, name: str) -> Integers:
-        values, stored = self.distinct(name)[0], self._parquet().read_encoded(name)
+        values, stored = self.distinct(name)[0], self.parquet().read_encoded(name)
         code_type = pa.uint8() if len(values) <= 2**8 else pa.uint16()
         if pa.types.is_dictionary(stored.type):
             codes = pc.index_in(stored.dictionary, values).cast(code_type).take(stored.indices)
@@ -177,7 +177,7 @@ class SegmentReader:
         numbers: Integers = codes.to_numpy()
         return numbers
 
-    def _parquet(self) -> ParquetReader:
+    def parquet(self) -> ParquetReader:
         return self.cache.get("parquet", lambda: ParquetReader(self._files, self._index))
 
 

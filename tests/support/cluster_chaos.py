@@ -99,8 +99,9 @@ class Chaos:
                 host.process.at(None, fault, skip=chance.randrange(8))
 
         def restart():
-            host.cut_power()
-            host.start()
+            if host in world.hosts.values():
+                host.cut_power()
+                host.start()
 
         return [
             *(LOST, LOST, LATE, LATE, writer.kill, host.kill, restart, world.cut_power),

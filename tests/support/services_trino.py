@@ -6,7 +6,7 @@ catalogs.
 
 import os
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic, sleep
@@ -44,8 +44,24 @@ def _write_properties(file, properties):
 
 
 @contextmanager
-def trino_server(heap="1g", catalogs=CATALOGS):
-    """Trino 434 with these catalogs, each a dict of its properties. Yields its URL."""
+def trino_server(heap="1g", catalogs=CATALOGS, workers=0):
+    """Trino 434 with these catalogs, each a dict of its properties. Yields its URL.
+
+    With `workers`, those are processes of their own, and the coordinator does none of the work.
+    """
+    ports = free_ports(1 + workers)
+    url = f"http://127.0.0.1:{ports[0]}"
+    roles = [{"node-scheduler.include-coordinator": str(not workers).lower()}]
+    roles += [{"coordinator": "false"}] * workers
+    with ExitStack() as nodes:
+        for port, role in zip(ports, roles, strict=True):
+            nodes.enter_context(_node(heap, catalogs, port, role | {"discovery.uri": url}))
+        _wait_for_nodes(Trino(url), len(ports))
+        yield url
+
+
+@contextmanager
+def _node(heap, catalogs, port, settings):
     prefix = install("trino-434", "trino-server=434", "openjdk=17")
     home = prefix / "opt/trino-server"
     with tempfile.TemporaryDirectory(prefix="opsql-trino-") as name:
@@ -55,40 +71,35 @@ def trino_server(heap="1g", catalogs=CATALOGS):
             (scratch / "plugin" / plugin).symlink_to(home / "plugin" / plugin)
         for catalog, properties in catalogs.items():
             _write_properties(scratch / f"etc/catalog/{catalog}.properties", properties)
-        (port,) = free_ports(1)
-        url = f"http://127.0.0.1:{port}"
         config = {
             "node.environment": "test",
             "node.bind-ip": "127.0.0.1",
             "node.internal-address": "127.0.0.1",
             "http-server.http.port": port,
             "http-server.log.enabled": "false",
-            "discovery.uri": url,
             "plugin.dir": scratch / "plugin",
         }
-        _write_properties(scratch / "etc/config.properties", config)
+        _write_properties(scratch / "etc/config.properties", config | settings)
         java = [prefix / "lib/jvm/bin/java", f"-Xmx{heap}", "-Djdk.attach.allowAttachSelf=true"]
         main = ["-Dconfig=etc/config.properties", "io.trino.server.TrinoServer"]
         with running(
             [*java, "-XX:+UseG1GC", "-cp", f"{home}/lib/*", *main],
-            ready_url=f"{url}/v1/info",
+            ready_url=f"http://127.0.0.1:{port}/v1/info",
             log=scratch / "output.log",
             cwd=scratch,
-            env={"PATH": os.defpath, "LC_ALL": "C.UTF-8"},
+            env={"PATH": os.defpath, "LC_ALL": "C.UTF-8", "AWS_EC2_METADATA_DISABLED": "true"},
         ):
-            _wait_for_a_worker(Trino(url))
-            yield url
+            yield
 
 
-def _wait_for_a_worker(server):
+def _wait_for_nodes(server, count):
     deadline = monotonic() + START_SECONDS
     while True:
-        try:
-            return server.execute("SELECT count(*) FROM system.runtime.nodes")
-        except client.exceptions.TrinoQueryError:
-            if monotonic() > deadline:
-                raise
-            sleep(0.5)
+        with suppress(client.exceptions.TrinoQueryError):
+            if server.execute("SELECT count(*) FROM system.runtime.nodes") == [[count]]:
+                return
+        assert monotonic() < deadline, "Trino's nodes did not come up"
+        sleep(0.5)
 
 
 @pytest.fixture(scope="session")

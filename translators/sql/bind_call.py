@@ -10,7 +10,6 @@ from opsql.translators.sql import plan as p
 from opsql.translators.sql import types as t
 from opsql.translators.sql.context import allow_only, refuse
 from opsql.translators.sql.functions import AGGREGATES, WINDOW_FUNCTIONS
-from opsql.translators.sql.templates import literal
 
 if TYPE_CHECKING:
     from opsql.translators.sql.bind_expression import Place
@@ -142,20 +141,20 @@ def _over(place: "Place", function: p.Aggregation, node: exp.Expr) -> p.Over:
     if not (spec := parts.get("spec")):
         return p.Over(function, partition, order)
     allow_only(spec, "kind", "start", "start_side", "end", "end_side")
-    start, end = (_frame_edge(place, spec, edge, order) for edge in ("start", "end"))
-    return p.Over(function, partition, order, f"{spec.text('kind')} BETWEEN {start} AND {end}")
+    edges = tuple(_frame_edge(place, spec, edge, order) for edge in ("start", "end"))
+    return p.Over(function, partition, order, spec.text("kind"), edges)
 
 
 def _frame_edge(
     place: "Place", spec: exp.WindowSpec, edge: str, order: tuple[p.Ordering, ...]
-) -> str:
+) -> p.Edge:
     distance, side = spec.args.get(edge) or "CURRENT ROW", spec.args.get(f"{edge}_side") or ""
     if isinstance(distance, str):
-        return f"{distance} {side}"
+        return p.Edge(f"{distance} {side}")
     offset = place.bind(distance)
     if not isinstance(offset, p.Constant):
         raise NotSupportedError("the offset of a window frame must be a constant")
-    intervals = {t.DAY_INTERVAL: "to_milliseconds", t.MONTH_INTERVAL: "to_months"}
+    intervals = (t.DAY_INTERVAL, t.MONTH_INTERVAL)
     fits = offset.type.is_integer
     if spec.text("kind").upper() == "RANGE":
         key = order[0].key.type if len(order) == 1 else t.UNKNOWN
@@ -164,4 +163,4 @@ def _frame_edge(
         fits = offset.type.is_number if key.is_number else offset.type in intervals
     if not fits or offset.value is None or offset.value < 0:
         raise ProgrammingError("the offset of a window frame must be 0 or more, and suit its order")
-    return f"{intervals.get(offset.type, '')}({literal(offset)}) {side}"
+    return p.Edge(side, offset)

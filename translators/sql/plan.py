@@ -90,11 +90,20 @@ class Aggregation:
 
 
 @dataclass(frozen=True, slots=True)
+class Edge:
+    words: str
+    """Such as CURRENT ROW, or PRECEDING after an offset."""
+    offset: Constant | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Over:
     function: Aggregation
     partition: tuple[Expression, ...] = ()
     order: tuple[Ordering, ...] = ()
     frame: str = ""
+    """ROWS, RANGE or GROUPS, between the two `edges`."""
+    edges: tuple[Edge, ...] = ()
     ignore_nulls: bool = False
 
 

@@ -1,8 +1,8 @@
-"""Writes a plan as DuckDB's SQL. Each column has one generated name, so none needs qualifying."""
+"""Writes a plan as DuckDB's SQL."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -14,6 +14,7 @@ from opsql.translators.sql.casts import cast
 from opsql.translators.sql.parse import TOO_DEEP
 from opsql.translators.sql.results import delivered
 from opsql.translators.sql.templates import PLACEHOLDER, let, literal, quote_name, typed
+from opsql.translators.sql.writing import Writer
 
 DUCKDB_SETTINGS = {
     "TimeZone": "UTC",
@@ -23,6 +24,7 @@ DUCKDB_SETTINGS = {
 }
 """What the generated SQL assumes."""
 
+_INTERVALS = {t.DAY_INTERVAL: "to_milliseconds", t.MONTH_INTERVAL: "to_months"}
 _SHORT_ENOUGH_TO_REPEAT = 60
 # An aggregate's template marks each function that takes the clauses as @name(arguments)@.
 _AGGREGATE = re.compile(r"@(\w+)\((.*?)\)@")
@@ -71,23 +73,7 @@ def _repeated(template: str) -> frozenset[int]:
     return frozenset(int(slot) for slot, count in uses.items() if count > 1 or in_lambda)
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self._names: dict[p.Column, str] = {}
-
-    def name(self, column: p.Column) -> str:
-        return self._names.setdefault(column, f"c{len(self._names)}")
-
-    def each(self, expressions: Iterable[p.Expression]) -> str:
-        return ", ".join(map(self.expression, expressions))
-
-    def named(self, items: Iterable[tuple[p.Column, p.Expression]]) -> str:
-        return ", ".join(f"{self.expression(e)} AS {self.name(column)}" for column, e in items)
-
-    def filler(self) -> str:
-        """SQL has no rows without columns."""
-        return self.name(p.Column("", t.INTEGER))
-
+class _Writer(Writer):
     def query(self, plan: p.Plan, values: Sequence[p.Expression]) -> str:
         return self.select(plan).sql(self.each(values) or "1")
 
@@ -101,10 +87,10 @@ class _Writer:
                 return self._call(of)
             case p.Lambda():
                 return f"lambda {self.each(of.parameters)}: {self.expression(of.body)}"
-        rows = f"({self.query(of.plan, of.columns)})"
-        if of.kind == "in":
-            return f"(({self.each(of.operands)}) IN {rows})"
-        return f"(EXISTS {rows})" if of.kind == "exists" else rows
+        return self.subquery(of)
+
+    def offset(self, of: p.Constant) -> str:
+        return f"{_INTERVALS.get(of.type, '')}({self.expression(of)})"
 
     def _call(self, call: p.Call) -> str:
         texts = list(map(self.expression, call.arguments))
@@ -123,15 +109,6 @@ class _Writer:
             len(text) > _SHORT_ENOUGH_TO_REPEAT or not walk.is_repeatable(argument)
         )
 
-    def order(self, order: Sequence[p.Ordering]) -> str:
-        keys = (
-            f"{self.expression(o.key)} {'DESC' if o.descending else 'ASC'} "
-            f"NULLS {'FIRST' if o.nulls_first else 'LAST'}"
-            for o in order
-            if not isinstance(o.key, p.Constant)
-        )
-        return f" ORDER BY {listed}" if (listed := ", ".join(keys)) else ""
-
     def aggregation(self, of: p.Aggregation, over: str = "", nulls: str = "") -> str:
         distinct, order = "DISTINCT " if of.distinct else "", self.order(of.order)
         condition = f" FILTER (WHERE {self.expression(of.filter)})" if of.filter else ""
@@ -140,18 +117,14 @@ class _Writer:
         return _substitute(template, list(map(self.expression, of.call.arguments)))
 
     def over(self, of: p.Over) -> str:
-        partition = f"PARTITION BY {self.each(of.partition)}" if of.partition else ""
-        window = f" OVER ({partition}{self.order(of.order)} {of.frame})"
-        return self.aggregation(of.function, window, " IGNORE NULLS" if of.ignore_nulls else "")
+        return self.aggregation(of.function, self.window(of), " IGNORE NULLS" * of.ignore_nulls)
 
     def select(self, plan: p.Plan) -> _Select:
         match plan:
             case p.Stream():
                 return self._stream(plan)
             case p.Values():
-                rows = ", ".join(f"({self.each(row) or 1})" for row in plan.rows)
-                names = self.each(plan.columns) or self.filler()
-                return _Select(f"(VALUES {rows}) AS {self.filler()}_({names})")
+                return _Select(self.values(plan))
             case p.Unnest():
                 return _Select(f"(SELECT {self._unnest(plan)})")
             case p.Filter():
@@ -182,10 +155,7 @@ class _Writer:
             case p.Join():
                 return self._join(plan)
             case p.SetOperation():
-                operator = f" {plan.kind.upper()} {'' if plan.distinct else 'ALL '}"
-                branches = (f"({self.query(source, values)})" for source, values in plan.branches)
-                names = self.each(plan.columns) or self.filler()
-                return _Select(f"({operator.join(branches)}) AS {self.filler()}_({names})")
+                return _Select(self.set_operation(plan))
         raise AssertionError(f"{plan.table} was not replaced by a stream")
 
     def _stream(self, plan: p.Stream) -> _Select:
@@ -199,23 +169,9 @@ class _Writer:
 
     def _aggregate(self, plan: p.Aggregate) -> _Select:
         select = self.select(plan.input).unordered()
-        # Keys are computed first: DuckDB reads a bare number as a position, and does not see
-        # that two copies of a subquery or lambda are the same key.
-        keys = {k: k if isinstance(k, p.Column) else p.Column("", k.type) for _, k in plan.keys}
-        if computed := [(column, key) for key, column in keys.items() if column is not key]:
-            select = select.closed(f"*, {self.named(computed)}")
-        names = [self.name(keys[key]) for _, key in plan.keys]
-        items = [f"{name} AS {self.name(c)}" for name, (c, _) in zip(names, plan.keys, strict=True)]
-        for column, function in plan.aggregates:
-            if function.call.name == "grouping":
-                arguments = tuple(keys[argument] for argument in function.call.arguments)
-                function = p.Aggregation(p.Call("", arguments, column.type, function.call.sql))
-            items.append(f"{self.aggregation(function)} AS {self.name(column)}")
-        group = f" GROUP BY {', '.join(names)}" if names else ""
-        if plan.sets is not None:
-            sets = (f"({', '.join(names[index] for index in chosen)})" for chosen in plan.sets)
-            group = f" GROUP BY GROUPING SETS ({', '.join(sets)})"
-        return select.closed(", ".join(items) or f"count(*) AS {self.filler()}", group)
+        computed, items, group = self.grouping(plan)
+        select = select.closed(f"*, {self.named(computed)}") if computed else select
+        return select.closed(items, group)
 
     def _unnest(self, plan: p.Unnest, template: str = "$0") -> str:
         arrays = ((c, p.Call("", (array,), array.type, template)) for c, array in plan.arrays)

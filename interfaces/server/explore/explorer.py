@@ -74,6 +74,8 @@ class Explorer:
         self._session = replace(
             session,
             access=replace(session.access, may_change=False),
+            # A page or a panel asks many small questions, which indexes answer at once.
+            engine="embedded",
             default_table=question.table,
             period=self.given_period,
             newest_first=True,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from opsql.translators.sql import types as t
-from opsql.translators.sql.plan import Call, Expression
+from opsql.translators.sql.plan import Call, Constant, Expression
 from opsql.translators.sql.signatures import Function, Site
 from opsql.translators.sql.templates import pack, slots
 
@@ -11,7 +11,8 @@ from opsql.translators.sql.templates import pack, slots
 def member(row: Expression, index: int) -> Expression:
     if isinstance(row, Call) and row.name in ("row", "object"):
         return row.arguments[index]
-    return Call("member", (row,), row.type.members[index], f"struct_extract_at($0, {index + 1})")
+    place = Constant(index + 1, t.INTEGER)
+    return Call("member", (row, place), row.type.members[index], "struct_extract_at($0, $1)")
 
 
 def make_object(members: Sequence[tuple[str, Expression]]) -> Expression:
