@@ -34,7 +34,7 @@ def bookkeeper(folder: Path) -> Iterator[Appends]:
         for group, name, version in _ARTIFACTS
     )
     jars = class_path(f"bookkeeper-{VERSION}", f"<dependencies>{listed}</dependencies>")
-    java = ["java", "-Xmx2g", *_OPENED, "-cp", jars]
+    java = ["java", "-Xmx2g", "-Djava.net.preferIPv4Stack=true", *_OPENED, "-cp", jars]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
 
@@ -48,7 +48,9 @@ def bookkeeper(folder: Path) -> Iterator[Appends]:
                 subprocess.Popen([*java, *arguments], stdout=log, stderr=log)
             )
             stack.callback(process.kill)
-            eventually(lambda: _is_listening(port))
+            eventually(lambda: _is_listening(port) or process.poll() is not None)
+            if process.poll() is not None:
+                raise SystemExit(Path(log.name).read_text()[-3000:])
 
         first, *ports = free_ports(4)
         uri = f"zk+hierarchical://127.0.0.1:{first}/ledgers"
@@ -74,14 +76,15 @@ def bookkeeper(folder: Path) -> Iterator[Appends]:
                 ledgerStorageClass="org.apache.bookkeeper.bookie.storage.ldb.DbLedgerStorage",
             )
             if port == ports[0]:
-                shell = ["org.apache.bookkeeper.bookie.BookieShell", "-conf", own]
+                shell = ["org.apache.bookkeeper.bookie.BookieShell", "-conf", str(own)]
                 subprocess.run([*java, *shell, "initnewcluster"], check=True, capture_output=True)
             start(port, "org.apache.bookkeeper.server.Main", "--conf", own)
 
         def append(lines: Path, size: int, at_once: int, count: int) -> list[float]:
             program = Path(__file__).with_name("BookKeeperAppends.java")
             command = [*java, program, uri, lines, *map(str, (size, at_once, count))]
-            return list(orjson.loads(subprocess.check_output(command).splitlines()[-1]))
+            said = subprocess.check_output(command).splitlines()
+            return list(orjson.loads(next(line for line in said if line.startswith(b"["))))
 
         yield append
 

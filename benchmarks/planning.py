@@ -45,8 +45,8 @@ def _measure(home: Path, search: str, rounds: int) -> tuple[float, float, float]
         queries.prepare(search.format(n=number), (), scope, is_sql=False)
         scope.control.close()
 
-    remembering = Queries(executor)
-    new = _median_ms(lambda number: plan(Queries(executor), number), rounds)
+    remembering = Queries(executor, config.trino)
+    new = _median_ms(lambda number: plan(Queries(executor, config.trino), number), rounds)
     seen = _median_ms(lambda number: plan(remembering, number), rounds)
     directory.catalogs.close()
     with opsql.connect(home) as conn:

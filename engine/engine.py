@@ -176,6 +176,8 @@ class Engine:
     def require_writable(self, table: str, access: Access) -> None:
         access.require(Role.WRITE, "storing events")
         self._directory.seen_by(access).require_local(table)
+        if self.store.store.is_being_written(table) and table not in self.config.tables:
+            return
         if kind := self._directory.derived_kind(table):
             raise ProgrammingError(f"'{table}' is a {kind}, not a table of the store")
         if not access.may_create and self._directory.kind_of(table) is None:

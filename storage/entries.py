@@ -17,7 +17,8 @@ _ONE_THREAD = pa.ipc.IpcReadOptions(
 )
 # A smaller batch fits one block of the journal as it is.
 _COMPRESS_FROM_ROWS = 8
-# Larger ones come from a load, whose ledgers are sealed within seconds and not worth the time.
+# Larger ones come from a load, whose ledgers are sealed within seconds and not worth the time,
+# unless they go to several bookies.
 _COMPRESS_UP_TO_BYTES = 2**19
 
 
@@ -123,9 +124,11 @@ class TableState:
         return seen.positions[-1 - age] if age < len(seen.positions) else None
 
 
-def encode_rows(batch: pa.RecordBatch) -> memoryview:
+def encode_rows(batch: pa.RecordBatch, *, travels: bool = False) -> memoryview:
     sink = pa.BufferOutputStream()
-    is_worth_it = batch.num_rows >= _COMPRESS_FROM_ROWS and batch.nbytes <= _COMPRESS_UP_TO_BYTES
+    is_worth_it = batch.num_rows >= _COMPRESS_FROM_ROWS and (
+        travels or batch.nbytes <= _COMPRESS_UP_TO_BYTES
+    )
     options = _COMPRESSED if is_worth_it else None
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)

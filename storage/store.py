@@ -5,7 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -60,6 +60,8 @@ class Store:
 
     def drop_table(self, name: str) -> None:
         with disk_errors(f"drop table '{name}'"):
+            if writer := self._writers.get(name):
+                writer.forget_table()
             if not upkeep.drop(self.table(name)):
                 raise self.unknown_table(name)
 
@@ -83,7 +85,7 @@ class Store:
             raise ProgrammingError(f"one append holds at most {MAX_APPEND_BYTES >> 20} MB")
         if partition is not None and not 0 <= partition < MAX_PARTITIONS:
             raise ProgrammingError(f"a partition is a number from 0 to {MAX_PARTITIONS - 1}")
-        body = encode_rows(batch) if batch.num_rows else b""
+        body = encode_rows(batch, travels=self.site.is_shared) if batch.num_rows else b""
         offsets, expected = dict(offsets or {}), dict(expected or {})
         request = Append(
             batch.schema, batch.num_rows, size, body, offsets, expected, producer, partition
@@ -94,6 +96,18 @@ class Store:
         if writer.take_roll():
             (self._background.ask if self._background else self.maintain)()
         return None if position is None else range(position, position + batch.num_rows)
+
+    def is_being_written(self, table: str) -> bool:
+        """By this process, a moment ago. It spares a busy writer in a cluster its questions."""
+        writer = self._writers.get(table)
+        return bool(writer and writer.recent_schema() is not None)
+
+    def schema(self, table: str) -> pa.Schema | None:
+        writer = self._writers.get(table)
+        if writer and (schema := writer.recent_schema()) is not None:
+            return schema
+        with self.snapshot(table) or nullcontext() as snapshot:
+            return snapshot and snapshot.schema
 
     def offsets(self, table: str) -> dict[str, bytes]:
         if (snapshot := self.snapshot(table)) is None:

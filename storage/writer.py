@@ -113,6 +113,8 @@ class Writer:
         self._rolled = False
         self._turns = Turns(table)
         self._latest: _Latest | None = None
+        """Set only while no append is under way, and the next may go on from it."""
+        self._written: _Latest | None = None
 
     def append(self, request: Append) -> int | None:
         """Whichever thread comes first commits all that is waiting, with one fsync."""
@@ -128,6 +130,18 @@ class Writer:
         if request.error:
             raise request.error
         return request.position
+
+    def recent_schema(self) -> pa.Schema | None:
+        """As of this writer's last append, if it has only just looked at the table."""
+        written = self._if_recent(self._written)
+        return written and written.state.schema
+
+    def forget_table(self) -> None:
+        self._latest = self._written = None
+
+    def _if_recent(self, latest: _Latest | None) -> _Latest | None:
+        age_ns = self._site.clock.now_ns() - latest.looked_ns if latest else -1
+        return latest if 0 <= age_ns < _TRUSTED_NS else None
 
     def take_roll(self) -> bool:
         """Whether an append has closed a ledger since this was last asked."""
@@ -151,9 +165,7 @@ class Writer:
             raise
 
     def _try_group(self, group: list[Append]) -> bool:
-        latest, self._latest = self._latest, None
-        if latest and not 0 <= self._site.clock.now_ns() - latest.looked_ns < _TRUSTED_NS:
-            latest = None
+        latest, self._latest = self._if_recent(self._latest), None
         manifest = latest.view.manifest if latest else self._table.manifest()
         if manifest is None:
             create_table(self._table, pa.schema([]))
@@ -188,7 +200,7 @@ class Writer:
             if ledger is None or not self._add(ledger, accepted):
                 return False
             if self._site.is_shared and ledger.part in latest.view.manifest.unclosed:
-                self._latest = latest._replace(state=state)
+                self._latest = self._written = latest._replace(state=state)
         elif latest.state is not latest.view.state:
             # No fence has vouched for this state, and a refusal may rest on it.
             return False
@@ -358,7 +370,7 @@ class Writer:
 
     def _close(self, ledger: _OpenLedger) -> bool:
         self._ledgers.pop(ledger.part.partition, None)
-        self._latest = None
+        self.forget_table()
         ends = {ledger.part.number: End(ledger.entries - 1)}
         return recovery.close(self._table, ledger.table_id, ends, State.OPEN)
 

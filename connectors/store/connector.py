@@ -49,9 +49,8 @@ class StoreConnector:
         zone: str = "UTC",
     ) -> pa.RecordBatch:
         """The batch as `Store.append` takes it. Types that earlier writes declared still apply."""
-        if (snapshot := self.store.snapshot(table)) is not None:
-            with snapshot:
-                declared = declared_types(snapshot.schema) | dict(declared or {})
+        if (stored := self.store.schema(table)) is not None:
+            declared = declared_types(stored) | dict(declared or {})
         return prepare_events(batch, declared=declared, time_field=time_field, zone=zone)
 
     def append(

@@ -80,7 +80,8 @@ class LeasedLocks:
 
     def put_aside(self, name: str, door: str) -> None:
         with self._mutex:
-            hold = self._holds[LOCK_PREFIX + name]
+            if not (hold := self._holds.get(LOCK_PREFIX + name)):
+                return
             hold.users, hold.door = 0, door
             hold.kept_until_ns = self._clock.now_ns() + _KEPT_NS
             if hold.is_wanted:
