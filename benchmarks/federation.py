@@ -2,10 +2,9 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
@@ -16,12 +15,12 @@ import clickhouse_connect
 import orjson
 import pyarrow.compute as pc
 import trino
-import urllib3
 
 import opsql
 from benchmarks import corpus
 from benchmarks.federation_queries import Question, export, suite
-from benchmarks.store_queries import FIELDS, Json, Rows
+from benchmarks.opensearch import Index
+from benchmarks.store_queries import FIELDS, Rows
 from benchmarks.store_systems import in_common_form
 from benchmarks.timing import print_table, run_measured, timed
 from tests.support.services import clickhouse_server, opensearch_server
@@ -32,54 +31,17 @@ TABLE = "bench_logs"
 _WARM_UP = 3
 _TRINO_REPEATS = 2
 _EXPORTED_ROWS = 1_000_000
-_BULK_ROWS = 10_000
 
 Ask = Callable[[Question], Rows]
 Suite = dict[str, list[Question]]
 
 
-class OpenSearch:
+class OpenSearch(Index):
     def __init__(self, url: str) -> None:
-        self._url = url
-        self._http = urllib3.PoolManager(timeout=3600, headers={"Content-Type": "application/json"})
-
-    def load(self, events: Path) -> None:
-        types = dict.fromkeys(FIELDS, "keyword")
-        types |= {"ts": "date", "status": "short", "latency_ms": "integer", "message": "text"}
-        mappings = {"properties": {name: {"type": of} for name, of in types.items()}}
-        settings = {"number_of_shards": 2, "number_of_replicas": 0, "refresh_interval": -1}
-        settings["requests.cache.enable"] = False
-        self._call("PUT", "", {"settings": {"index": settings}, "mappings": mappings})
-        with events.open("rb") as file:
-            while lines := list(islice(file, _BULK_ROWS)):
-                body = b'{"index":{}}\n'.join([b"", *lines])
-                if self._call("POST", "/_bulk?filter_path=errors", body)["errors"]:
-                    raise SystemExit("OpenSearch refused an event")
-        for step in ("/_refresh", "/_forcemerge?max_num_segments=1", "/_refresh"):
-            self._call("POST", step)
+        super().__init__(f"{url}/{TABLE}", {"type": "text"}, shards=2)
 
     def ask(self, question: Question) -> Rows:
-        reply = self._call("POST", "/_search", question.opensearch)
-        if "aggregations" in reply:
-            return list(_groups(reply["aggregations"], ()))
-        if question.opensearch.get("size") == 0:
-            return [(reply["hits"]["total"]["value"],)]
-        return [tuple(hit["_source"][name] for name in FIELDS) for hit in reply["hits"]["hits"]]
-
-    def _call(self, method: str, path: str, body: Json | bytes | None = None) -> Any:
-        data = orjson.dumps(body) if isinstance(body, dict) else body
-        reply = self._http.request(method, f"{self._url}/{TABLE}{path}", body=data)
-        if reply.status != 200:
-            raise SystemExit(f"OpenSearch: {reply.data.decode()}")
-        return orjson.loads(reply.data)
-
-
-def _groups(node: Json, keys: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-    if "buckets" not in node.get("by", {}):
-        yield node["by"]["value"] if "by" in node else node["doc_count"], *keys
-        return
-    for bucket in node["by"]["buckets"]:
-        yield from _groups(bucket, (*keys, bucket.get("key_as_string", bucket["key"])))
+        return self.search(question.opensearch)
 
 
 class ClickHouse:
@@ -208,6 +170,7 @@ def main() -> None:
         opensearch, clickhouse = OpenSearch(urls["es"]), ClickHouse(urls["ch"])
         print(f"loading {arguments.rows:,} events into each source", file=sys.stderr)
         opensearch.load(events)
+        opensearch.settle()
         clickhouse.load(events)
         connection = stack.enter_context(opsql.connect(home))
         beside_native("ClickHouse", through(connection, "ch"), clickhouse.ask, questions)

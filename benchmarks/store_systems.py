@@ -1,23 +1,19 @@
 """opsql and its peers, each loaded and asked through its own Python interface."""
 
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 from typing import Any, Protocol
 
 import orjson
-import urllib3
 
 import opsql
-from benchmarks.store_queries import FIELDS, Json, Question, Rows
+from benchmarks.opensearch import Index
+from benchmarks.store_queries import Question, Rows
 from benchmarks.timing import Usage, run_measured
 from opsql.connectors.store.groups import PARTIAL
 from opsql.storage.segments import cache
-
-_BULK_ROWS = 10_000
 
 
 class System(Protocol):
@@ -108,70 +104,18 @@ class ClickHouse:
         return [tuple(orjson.loads(line)) for line in lines]
 
 
-class OpenSearch:
+class OpenSearch(Index):
     name = "OpenSearch"
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         from tests.support.services import opensearch_server
 
-        self._url = stack.enter_context(opensearch_server(heap="4g"))
-        self._http = urllib3.PoolManager(timeout=3600)
-        types = dict.fromkeys(FIELDS, "keyword")
-        types |= {"ts": "date", "status": "short", "latency_ms": "integer"}
-        fields: Json = {name: {"type": kind} for name, kind in types.items()}
-        fields["message"] = {"type": "text", "analyzer": "pattern", "norms": False}
-        settings = {"number_of_replicas": 0, "refresh_interval": -1, "requests.cache.enable": False}
-        self._call("PUT", "", {"settings": {"index": settings}, "mappings": {"properties": fields}})
-
-    def load(self, path: Path) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        def send(lines: list[bytes]) -> None:
-            body = b'{"index":{}}\n'.join([b"", *lines])
-            if self._call("POST", "/_bulk?filter_path=errors", body)["errors"]:
-                raise SystemExit("OpenSearch refused an event")
-
-        with path.open("rb") as file, ThreadPoolExecutor(4) as pool:
-            while chunks := [c for _ in range(8) if (c := list(islice(file, _BULK_ROWS)))]:
-                list(pool.map(send, chunks))
-        self._call("POST", "/_refresh")
-
-    def settle(self) -> int:
-        self._call("POST", "/_forcemerge?max_num_segments=1")
-        self._call("POST", "/_refresh")
-        self._call("POST", "/_flush")
-        return int(self._call("GET", "/_stats/store")["_all"]["total"]["store"]["size_in_bytes"])
+        url = stack.enter_context(opensearch_server(heap="4g"))
+        message = {"type": "text", "analyzer": "pattern", "norms": False}
+        super().__init__(f"{url}/bench-logs", message, shards=1)
 
     def ask(self, question: Question) -> Rows | None:
-        if question.opensearch is None:
-            return None
-        reply = self._call("POST", "/_search", question.opensearch)
-        if "aggregations" in reply:
-            return list(_flattened(reply["aggregations"], ()))
-        if question.opensearch.get("size") == 0:
-            return [(reply["hits"]["total"]["value"],)]
-        return [tuple(hit["_source"][name] for name in FIELDS) for hit in reply["hits"]["hits"]]
-
-    def _call(self, method: str, path: str, body: Json | bytes | None = None) -> Any:
-        reply = self._http.request(
-            method,
-            f"{self._url}/bench-logs{path}",
-            body=orjson.dumps(body) if isinstance(body, dict) else body,
-            headers={"Content-Type": "application/json"},
-        )
-        if reply.status != 200:
-            raise SystemExit(f"OpenSearch: {reply.data.decode()}")
-        return orjson.loads(reply.data)
-
-
-def _flattened(node: Json, keys: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-    if "by" not in node:
-        yield node["doc_count"], *keys
-    elif "values" in node["by"]:
-        yield *node["by"]["values"].values(), *keys
-    else:
-        for bucket in node["by"]["buckets"]:
-            yield from _flattened(bucket, (*keys, bucket.get("key_as_string", bucket["key"])))
+        return None if question.opensearch is None else self.search(question.opensearch)
 
 
 def in_common_form(rows: Rows) -> Rows:

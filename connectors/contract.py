@@ -135,7 +135,12 @@ class Table(Protocol):
 
 
 class Connector(Protocol):
-    """One catalog. An outside system's is made as `Connector(catalog, settings)`, without I/O."""
+    """One catalog. An outside system's is made as `Connector(catalog, settings)`, without I/O.
+
+    It may also have `recall_table(schema, name)`, which gives the table as it last was, or None,
+    without I/O. A query then begins at once, and begins again if the table that `open_table`
+    gives has another `definition`.
+    """
 
     @property
     def default_schema(self) -> str: ...

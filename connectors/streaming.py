@@ -60,6 +60,8 @@ class Shipment:
         """For a sink that can take some rows and not others."""
         self.rejected: dict[int, str] = {}
         """The rows that no attempt will get in, each with the reason."""
+        self.trimmed: dict[int, str] = {}
+        """The rows that went in without some of their fields, likewise."""
 
 
 class Sink(Protocol):

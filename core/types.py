@@ -120,14 +120,26 @@ def plain(values: pa.Array) -> pa.Array:
         return pa.StructArray.from_arrays(members, fields=fields, mask=values.is_null())
     if hasattr(data_type, "value_type") and not pa.types.is_map(data_type):
         return map_elements(values.cast(pa.list_(data_type.value_type)), plain, deep=False)
+    if pa.types.is_fixed_size_binary(data_type):
+        return values.cast(pa.binary())
     if pa.types.is_uint64(data_type) and (pc.max(values).as_py() or 0) >= 2**63:
         return values.cast(pa.string())
     return values.cast(_PLAIN_TYPES[data_type]) if data_type in _PLAIN_TYPES else values
 
 
+def check_sound(rows: pa.RecordBatch | pa.Table) -> None:
+    """Arrow's readers trust their input. This raises ValueError for bad offsets, text or names."""
+    rows.validate(full=True)
+    pending = list(rows.schema)
+    while pending:
+        field = pending.pop()
+        field.name.encode()
+        pending += map(field.type.field, range(field.type.num_fields))
+
+
 def as_text(values: pa.Array) -> pa.Array:
     """Each value as text, the same whether or not it passed through a wider type before."""
-    if pa.types.is_nested(values.type):
+    if pa.types.is_nested(values.type) or pa.types.is_interval(values.type):
         return pa.array(map(_as_json, values.to_pylist()), pa.string(), size=len(values))
     if pa.types.is_timestamp(values.type):
         text = values.cast(pa.timestamp("ns")).cast(pa.string())
@@ -140,7 +152,16 @@ def as_text(values: pa.Array) -> pa.Array:
         )
         integers = pc.if_else(whole, values, None).cast(pa.int64())
         return pc.coalesce(integers.cast(pa.string()), values.cast(pa.string()))
-    return values.cast(pa.string())
+    if pa.types.is_duration(values.type):
+        return pc.binary_join_element_wise(values.cast(pa.string()), values.type.unit, " ")
+    try:
+        return values.cast(pa.string())
+    except pa.ArrowInvalid:
+        # Bytes that are not UTF-8 are kept as escapes, as in files.
+        decoded = (
+            v if v is None else v.decode(errors="backslashreplace") for v in values.to_pylist()
+        )
+        return pa.array(decoded, pa.string(), size=len(values))
 
 
 def _as_json(value: Any) -> bytes | None:

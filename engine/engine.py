@@ -1,7 +1,9 @@
 """The one object that the driver, the commands and a server work through."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -10,6 +12,7 @@ import pyarrow as pa
 from opsql.connectors.contract import Connector
 from opsql.engine.access import Access, Role
 from opsql.engine.catalog.directory import Directory
+from opsql.engine.catalog.guesses import Guesses
 from opsql.engine.catalog.scope import Scope
 from opsql.engine.config import Config, load_config
 from opsql.engine.execution.capped import Caps
@@ -24,7 +27,7 @@ from opsql.engine.session import EMBEDDED, Session
 from opsql.engine.statements import STATEMENTS
 from opsql.engine.statements.explaining import explanation
 from opsql.engine.statements.statement import Statement
-from opsql.errors import NotSupportedError, ProgrammingError, TextError
+from opsql.errors import Error, NotSupportedError, ProgrammingError, TextError
 from opsql.translators.sql import parse
 
 if TYPE_CHECKING:
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 Rows: TypeAlias = Iterable[Mapping[str, Any]] | pa.Table | pa.RecordBatch | pa.RecordBatchReader
 
 _DEFAULT_SESSION = Session()
+_SCHEMA_CHECKS_AT_ONCE = 256
 
 
 class Engine:
@@ -43,6 +47,7 @@ class Engine:
         self.home = resolve_home(home)
         self.config = load_config(self.home)
         self._directory = Directory(self.home, self.config)
+        self._checkers = ThreadPoolExecutor(_SCHEMA_CHECKS_AT_ONCE, "opsql-schema")
         self._executors = [Executor(self.config.memory_limit_bytes)]
         self._queries = Queries(self._executors[-1], self.config.trino)
 
@@ -89,9 +94,8 @@ class Engine:
         try:
             if keyword is None or keyword in QUERY_KEYWORDS:
                 is_sql = keyword is not None or language == "sql"
-                return self._run(
-                    *self._queries.prepare(text, parameters, scope, is_sql=is_sql), scope
-                )
+                ask = partial(self._ask, text, parameters, is_sql)
+                return (self.config.catalogs and self._guessing(ask, scope)) or ask(scope)
             if keyword not in STATEMENTS:
                 raise NotSupportedError(
                     f"{keyword} is not supported; to search for the word, put it in quotes"
@@ -107,6 +111,24 @@ class Engine:
             if isinstance(error, TextError) and not (keyword or language or session.default_table):
                 raise misspelt_sql(text) or error from None
             raise
+
+    def _ask(self, text: str, parameters: Sequence[Any], is_sql: bool, scope: Scope) -> Result:
+        return self._run(*self._queries.prepare(text, parameters, scope, is_sql=is_sql), scope)
+
+    def _guessing(self, ask: Callable[[Scope], Result], whole: Scope) -> Result | None:
+        """Saves the wait for each outside table's schema. None if one has changed after all."""
+        guesses, control = Guesses(self._checkers), whole.control
+        part = control.part()
+        try:
+            result = ask(Scope(self._directory, whole.session, part, guesses))
+        except Error:
+            if guesses.hold(control):
+                raise
+        else:
+            if guesses.hold(control):
+                return Result(result.schema, result, control, warnings=result.warnings)
+        part.close()
+        return None
 
     def search(self, text: str, session: Session) -> tuple["Translation", Result]:
         """Run a search, for a caller that also needs to know what it looks for."""
@@ -184,6 +206,7 @@ class Engine:
             access.require_creation(table)
 
     def close(self) -> None:
+        self._checkers.shutdown(wait=False)
         try:
             for executor in self._executors:
                 executor.close()

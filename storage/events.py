@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from opsql.errors import DataError
 from opsql.schema import POSITION, TIME, TIME_FIELD_NAMES, TIME_TYPE, Kind
 from opsql.storage.declared import KINDS, TYPES, apply_declared, check_declared
 from opsql.storage.fields import (
@@ -28,6 +30,8 @@ _TIME_ONLY_NAMES = ("__time_nano__", "__time__", TIME)
 
 # A smaller number in a field that is merely called `time` is a duration, not a day before 1973.
 _EARLIEST_GUESSED_TIME = pa.scalar(10**17, TIME_TYPE)
+
+_DECIMAL_DIGITS = 38
 
 _Column = tuple[pa.Field, pa.Array]
 
@@ -96,13 +100,26 @@ def _storable(values: pa.Array, zone: str) -> pa.Array:
         times = parse_timestamps(values, zone)
         # Nanoseconds reach only from 1677 to 2262.
         return times if times.null_count == values.null_count else values.cast(pa.string())
-    # Parquet cannot hold an object without members.
-    return as_text(values) if _has_empty_object(values.type) else values
+    coarse = pa.duration("ms") if pa.types.is_duration(values.type) else pa.time64("us")
+    if pa.types.is_duration(values.type) or values.type == pa.time64("ns"):
+        with suppress(pa.ArrowInvalid):
+            return values.cast(coarse)
+    try:
+        return values if _is_storable(values.type) else as_text(values)
+    except ValueError as error:
+        raise DataError(f"values of type {values.type} cannot be stored: {error}") from None
 
 
-def _has_empty_object(data_type: pa.DataType) -> bool:
-    inner = [data_type.field(index).type for index in range(data_type.num_fields)]
-    return (pa.types.is_struct(data_type) and not inner) or any(map(_has_empty_object, inner))
+def _is_storable(of: pa.DataType) -> bool:
+    """What both Parquet and SQL can hold. One value of another type would spoil its whole table."""
+    members = [of.field(place) for place in range(of.num_fields)]
+    if pa.types.is_struct(of) and not 0 < len(members) == len({m.name for m in members}):
+        return False
+    is_too_fine = of == pa.time64("ns") or (pa.types.is_duration(of) and of.unit != "ms")
+    is_too_wide = pa.types.is_decimal(of) and not 0 <= of.scale <= of.precision <= _DECIMAL_DIGITS
+    return not (
+        is_too_fine or is_too_wide or pa.types.is_union(of) or pa.types.is_interval(of)
+    ) and all(_is_storable(member.type) for member in members)
 
 
 def _joined(first: _Column, second: _Column) -> _Column:

@@ -93,6 +93,15 @@ class ClickHouseConnector:
                 return None
             with self._lock:
                 self._known[source] = known
+        return self._table(known)
+
+    def recall_table(self, schema: str, name: str) -> ClickHouseTable | None:
+        with self._lock:
+            known = self._known.get(f"{identifier(schema)}.{identifier(name)}")
+        is_recent = known and known.definition and time.monotonic() < known.expiry
+        return self._table(known) if known and is_recent else None
+
+    def _table(self, known: _Known) -> ClickHouseTable:
         by_tokens = self.settings.get("use_index_analyzers", False)
         return ClickHouseTable(
             self.session, known.schema, known.source, known.columns, by_tokens=by_tokens

@@ -1,11 +1,11 @@
 """Inserts events into a MergeTree table, each batch under a token that makes a retry harmless."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import closing
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from opsql.connectors.clickhouse.connector import ClickHouseConnector
 from opsql.connectors.clickhouse.sessions import RefusalError
@@ -51,8 +51,6 @@ _COLUMNS = """
 SELECT name, type FROM system.columns
 WHERE database = {} AND table = {} AND default_kind IN ('', 'DEFAULT') ORDER BY position"""
 
-_log = logging.getLogger(__name__)
-
 
 class ClickHouseSink:
     def __init__(self, connector: ClickHouseConnector, database: str, table: str) -> None:
@@ -60,13 +58,12 @@ class ClickHouseSink:
         self._place = database, table
         self._name = f"{database}.{table}"
         self._identifier = f"{identifier(database)}.{identifier(table)}"
-        self._unknown_fields: set[str] = set()
 
     def send(self, shipment: Shipment) -> None:
         # Asked each time, because the table may be altered or made again at any moment.
         self._require_deduplication()
         columns = {row[0]: row[1] for row in self._ask(_COLUMNS)}
-        members = self._for_columns(members_of(shipment.events, self._time_field()), columns)
+        members = self._for_columns(shipment, columns)
         lines = as_documents(members, shipment.events.num_rows)
         try:
             self._insert(shipment, lines)
@@ -107,8 +104,9 @@ class ClickHouseSink:
         statement = f"INSERT INTO {table} SETTINGS {settings} FORMAT JSONEachRow\n"
         self._connector.session.insert(statement.encode() + joined(lines))
 
-    def _for_columns(self, members: list[Member], columns: dict[str, str]) -> Iterator[Member]:
-        for path, values in members:
+    def _for_columns(self, shipment: Shipment, columns: dict[str, str]) -> Iterator[Member]:
+        shipment.trimmed.clear()
+        for path, values in members_of(shipment.events, self._time_field()):
             name = ".".join(path)
             if name in columns:
                 # As text, 2.0 is "2", which an integer column accepts.
@@ -116,11 +114,10 @@ class ClickHouseSink:
                 yield (name,), as_text(values) if is_float else values
             elif path[0] in columns or any(c.startswith(f"{name}.") for c in columns):
                 yield path, values
-            elif name not in self._unknown_fields and values.null_count < len(values):
-                self._unknown_fields.add(name)
-                _log.warning(
-                    "%s has no column for the field %r, so it is left out", self._name, name
-                )
+            else:
+                reason = f"{self._name} has no column for the field {name!r}, and stored the rest"
+                rows = pc.indices_nonzero(values.is_valid()).to_pylist()
+                shipment.trimmed |= dict.fromkeys(rows, reason)
 
     def _time_field(self) -> str | None:
         table = self._connector.open_table(*self._place)

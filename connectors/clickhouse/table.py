@@ -38,7 +38,7 @@ class ClickHouseTable(SqlTable):
     ) -> None:
         super().__init__(schema, source)
         self._session = session
-        self._columns = columns
+        self._columns = self.definition = columns
         self._by_tokens = by_tokens
         self._running: set[str] = set()
 

@@ -81,6 +81,12 @@ class ElasticsearchConnector:
             self._known[name] = known
         return ElasticsearchTable(self.client, known.indices)
 
+    def recall_table(self, schema: str, name: str) -> ElasticsearchTable | None:
+        with self._lock:
+            known = self._known.get(name) if schema == _SCHEMA else None
+        is_recent = known and time.monotonic() < known.expiry
+        return ElasticsearchTable(self.client, known.indices) if known and is_recent else None
+
     def close(self) -> None:
         self.client.node.close()
 

@@ -61,7 +61,7 @@ class _Rows:
 class ElasticsearchTable:
     def __init__(self, client: Client, indices: IndexSet) -> None:
         self._client = client
-        self._indices = indices
+        self._indices = self.definition = indices
         self._settings = client.settings
         self._running: set[Requests] = set()
         self._is_closed = False

@@ -15,6 +15,7 @@ from opsql.connectors.files.content import Content, File
 from opsql.connectors.files.fingerprint import END_BYTES, Fingerprint
 from opsql.errors import DataError
 from opsql.records import MAX_CELLS, to_batches
+from opsql.types import check_sound
 
 _BATCH_ROWS = 2**16
 
@@ -81,8 +82,10 @@ def read_parquet(file: IO[bytes]) -> Iterator[pa.RecordBatch]:
         row_bytes = max((g.total_byte_size // max(g.num_rows, 1) for g in groups), default=0)
         by_width = MAX_CELLS // max(parquet.metadata.num_columns, 1)
         rows = max(min(_BATCH_ROWS, by_width, BLOCK_BYTES // max(row_bytes, 1)), 1)
-        yield from parquet.iter_batches(rows, use_threads=False)
-    except (pa.ArrowException, OSError) as error:
+        for batch in parquet.iter_batches(rows, use_threads=False):
+            check_sound(batch)
+            yield batch
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise DataError(f"it is damaged or unfinished Parquet: {error}") from None
 
 

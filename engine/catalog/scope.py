@@ -13,6 +13,7 @@ from opsql.connectors.contract import Table
 from opsql.engine.access import AccessError
 from opsql.engine.catalog import derived, information
 from opsql.engine.catalog.directory import Directory, is_local, spelled_as
+from opsql.engine.catalog.guesses import Guesses
 from opsql.engine.execution.capped import Allowance, CappedTable
 from opsql.engine.execution.control import Control
 from opsql.engine.session import Session
@@ -33,7 +34,14 @@ _MOST_VIEW_MENTIONS = 1000
 
 
 class Scope:
-    def __init__(self, directory: Directory, session: Session, control: Control) -> None:
+    def __init__(
+        self,
+        directory: Directory,
+        session: Session,
+        control: Control,
+        guesses: Guesses | None = None,
+    ) -> None:
+        self._guesses = guesses
         self.directory = directory.seen_by(session.access)
         self.session = session
         self.control = control
@@ -133,6 +141,8 @@ class Scope:
                 return None
             connector = self.directory.catalogs[name.catalog]
             table = information.open_table(name, self._fresh)
+            if table is None and self._guesses:
+                table = self._guesses.recall(connector, name)
             table = table or connector.open_table(name.schema, name.table)
             if table is None:
                 return None

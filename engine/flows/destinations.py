@@ -96,12 +96,11 @@ class Destinations:
         )
 
     def rejections(self, shipment: Shipment, target: str) -> Shipment:
-        """For the error table: what a sink refused, as it was sent."""
-        rows = sorted(shipment.rejected)
+        """For the error table: what a sink refused or trimmed, as it was sent."""
+        reasons = shipment.trimmed | shipment.rejected
+        rows = sorted(reasons)
         inputs = as_documents(members_of(shipment.events.take(rows)), len(rows))
-        failures = pa.record_batch(
-            {"input": inputs, "reason": [shipment.rejected[r] for r in rows]}
-        )
+        failures = pa.record_batch({"input": inputs, "reason": [reasons[r] for r in rows]})
         source = f"pipeline {self._definition.name}"
         return Shipment(shipment.parcel, shipment.number, self._failures(failures, source, target))
 

@@ -172,7 +172,7 @@ class Flow:
         for number, (target, events) in enumerate(parcel.outputs):
             shipment = Shipment(parcel.id, number, events)
             self._send(target, shipment)
-            if shipment.rejected:
+            if shipment.rejected or shipment.trimmed:
                 self._send(ERRORS_TABLE, self._destinations.rejections(shipment, target))
         self._persist("outbox's mark", partial(self._outbox.mark_delivered, parcel))
 

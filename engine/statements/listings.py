@@ -37,7 +37,9 @@ def show(statement: Statement) -> Result:
             return _view(statement)
     statement.finish()
     switches = [str(getattr(session, name)).lower() for name in SWITCHES]
-    return Result.of_text({"Name": ["time_zone", *SWITCHES], "Value": [session.zone, *switches]})
+    engine = "trino" if statement.queries.trino_for(statement.scope) else "embedded"
+    names, values = ["time_zone", *SWITCHES, "engine"], [session.zone, *switches, engine]
+    return Result.of_text({"Name": names, "Value": values})
 
 
 def _has_place(statement: Statement) -> bool:

@@ -3,17 +3,15 @@
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Callable
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from opsql.engine.catalog.views import SharedViews, Views
 from opsql.engine.config import load_config
 from opsql.engine.home import resolve_home, store_folder
 from opsql.errors import ProgrammingError
+from opsql.interfaces.cli.actions import action_adder
+from opsql.interfaces.cli.definitions import copy_definitions
 from opsql.interfaces.formats.columns import print_columns
-from opsql.interfaces.server.tokens import TOKENS_FILE, Tokens
 from opsql.storage.cluster import moving, repair
 from opsql.storage.cluster.joining import join
 from opsql.storage.cluster.roster import NodeState, name_of
@@ -32,15 +30,7 @@ def open_cluster(chosen_home: Path | None) -> Store:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(metavar="ACTION")
-    parser.set_defaults(action=_status)
-
-    def add(name: str, action: Callable[..., int], summary: str) -> argparse.ArgumentParser:
-        command = actions.add_parser(name, help=summary, description=summary)
-        command.add_argument("--home", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
-        command.set_defaults(action=action)
-        return command
-
+    add = action_adder(parser, _status)
     add("status", _status, "list the bookies, and the ledgers that are short of copies")
     for state, summary in {
         NodeState.ONLINE: "let bookies take reads and writes",
@@ -112,13 +102,7 @@ def _import(store: Store, arguments: argparse.Namespace) -> int:
     with Store(folder, replace(store.site.settings, cluster=None)) as own:
         for name in moving.copy_tables(own, store):
             print(f"{name}: in the cluster")
-        ours, theirs = Views(home), SharedViews(lambda: store.site.metadata)
-        for name in ours.names():
-            if (view := ours.get(name)) and theirs.get(name) != view:
-                theirs.put(name, view, replace=False)
-        if (home / TOKENS_FILE).exists():
-            with closing(Tokens.of_home(home)) as tokens:
-                tokens.copy_to(store.site.metadata)
+        copy_definitions(home, store.site)
         store.site.disk.make_folder(before)
     # The metadata goes last, since its absence is what says that the move is complete.
     for path in (folder / TABLES_FOLDER, *sorted(folder.glob(f"{METADATA_FILE}*"), reverse=True)):

@@ -2,12 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opsql.engine.config import load_config
 from opsql.engine.home import resolve_home, store_folder
 from opsql.errors import CorruptionError, ProgrammingError
+from opsql.interfaces.cli.actions import action_adder
+from opsql.interfaces.cli.definitions import copy_definitions
 from opsql.interfaces.formats.columns import print_columns
 from opsql.storage import backup, inspection
 from opsql.storage.consumers import committed_positions
@@ -18,15 +20,7 @@ _UNITS = ("B", "kB", "MB", "GB", "TB")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(metavar="ACTION")
-    parser.set_defaults(action=_tables)
-
-    def add(name: str, action: Callable[..., int], summary: str) -> argparse.ArgumentParser:
-        command = actions.add_parser(name, help=summary, description=summary)
-        command.add_argument("--home", type=Path, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
-        command.set_defaults(action=action)
-        return command
-
+    add = action_adder(parser, _tables)
     add("tables", _tables, "list the tables with their rows and sizes (the default)")
     add("show", _show, "list a table's ledgers, segments and consumer groups").add_argument("table")
     for command in (
@@ -106,13 +100,17 @@ def _compact(store: Store, arguments: argparse.Namespace) -> int:
 
 
 def _backup(store: Store, arguments: argparse.Namespace) -> int:
-    for name in backup.back_up(store, arguments.folder):
+    names = backup.back_up(store, arguments.folder)
+    site = store.site
+    copy_definitions(site if site.is_shared else resolve_home(arguments.home), arguments.folder)
+    for name in names:
         print(f"{name}: copied and verified")
     return 0
 
 
 def _restore(folder: Path, arguments: argparse.Namespace) -> int:
     backup.restore(arguments.folder, folder)
+    copy_definitions(arguments.folder, resolve_home(arguments.home))
     print(f"restored to {folder}")
     return 0
 

@@ -51,12 +51,13 @@ class Tokens:
         home.mkdir(0o700, parents=True, exist_ok=True)
         return Tokens(SqliteMetadata(home / TOKENS_FILE, may_create=True))
 
-    def copy_to(self, records: Metadata) -> None:
+    def copy_to(self, other: "Tokens") -> None:
+        records = other._records
         for key, (_, value) in self._records.scan(_PREFIX).items():
             is_new = records.swap({key: ABSENT}, {key: value, "made": b""})
             if not is_new and records.scan(key)[key].value != value:
                 name = key.removeprefix(_PREFIX)
-                raise ProgrammingError(f"the cluster has another token '{name}'; revoke that one")
+                raise ProgrammingError(f"there is another token named '{name}'; revoke that one")
 
     @property
     def were_ever_made(self) -> bool:

@@ -90,3 +90,22 @@ def test_an_index_is_copied_into_the_store(conn, reference):
     sql = "SELECT id, {}, host, level, status, bytes, latency, message FROM {}"
     got = conn.execute(sql.format("_time", "copied")).fetchall()
     assert comparable(got) == comparable(reference.rows(sql.format("ts", "logs")))
+
+
+def test_a_table_that_has_just_changed_is_asked_again(tmp_path, opensearch, clickhouse):
+    """The query is sent while the schema is being checked, so its first answer may be stale."""
+    (tmp_path / "opsql.toml").write_text(CONFIG.format(es=opensearch.url, ch=clickhouse.url))
+    shapes = [
+        ({"a": 1}, "a Int64"),
+        ({"a": 1, "b": 2}, "a Int64, b Int64"),
+        ({"a": 1.5}, "a Float64"),
+    ]
+    with opsql.connect(tmp_path) as connection:
+        for row, columns in shapes:
+            opensearch.load("changing", [row] * 300)
+            clickhouse.load("changing", columns, [row])
+            for table in ("es.changing", "ch.changing") * 2:
+                found = connection.execute(f"SELECT * FROM {table} LIMIT 1").fetchall()
+                assert found == [tuple(row.values())]
+        clickhouse.execute("ALTER TABLE changing ADD COLUMN c Int8 DEFAULT 7")
+        assert connection.execute("SELECT c FROM ch.changing").fetchall() == [(7,)]

@@ -1,6 +1,10 @@
+from contextlib import closing
+
 import pytest
 
+import opsql
 from opsql.interfaces.cli.main import main
+from opsql.interfaces.server.tokens import Caller, Tokens
 from opsql.storage.consumers import Consumer
 from opsql.storage.store import Store
 from tests.support.ledgers import events, flip_byte, numbers
@@ -51,6 +55,17 @@ def test_damage_is_named_and_a_backup_restores(run, home, tmp_path):
     run("restore", tmp_path / "backup", home=tmp_path / "new")
     with Store(tmp_path / "new/store") as store:
         assert numbers(store) == [0, 1, 2, 3]
+
+
+def test_a_backup_holds_the_views_and_tokens(run, home, tmp_path):
+    with opsql.connect(home) as connection, closing(Tokens.of_home(home)) as tokens:
+        connection.execute("CREATE VIEW total AS SELECT sum(n) FROM logs")
+        token = tokens.create(Caller("reader", "read"))
+    run("backup", tmp_path / "backup")
+    run("restore", tmp_path / "backup", home=(new := tmp_path / "new"))
+    with opsql.connect(new) as connection, closing(Tokens.of_home(new)) as tokens:
+        assert connection.execute("SELECT * FROM total").fetchall() == [(6,)]
+        assert tokens.find(token) == Caller("reader", "read")
 
 
 def test_mistakes_are_named(run, tmp_path):

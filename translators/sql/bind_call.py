@@ -101,6 +101,8 @@ def _aggregation(
     order: tuple[p.Ordering, ...] = ()
     for index, node in enumerate(nodes):
         if isinstance(node, exp.Order):
+            if node.this is None:
+                raise ProgrammingError(f"{name} needs an argument before ORDER BY")
             order, nodes[index] = orderings(place, node), node.this
     distinct = bool(nodes) and isinstance(nodes[0], exp.Distinct)
     if distinct:

@@ -37,9 +37,8 @@ def sql_type(node: exp.DataType, zone: str = "UTC") -> t.Type:
     """A type as a query writes it. Text has no limit of length."""
     if isinstance(node.this, exp.Interval):
         span = node.this.unit
-        fields = (
-            (span.this.name, span.expression.name) if isinstance(span, exp.IntervalSpan) else ()
-        )
+        ends = (span.this, span.expression) if isinstance(span, exp.IntervalSpan) else ()
+        fields = [end.name for end in ends if end]
         for interval in (t.DAY_INTERVAL, t.MONTH_INTERVAL):
             if interval.name == "interval " + " to ".join(fields).lower():
                 return interval

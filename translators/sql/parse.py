@@ -90,6 +90,9 @@ def parse(text: str) -> exp.Expr:
         raise _syntax_error(error, tokens, text) from None
     except RecursionError:
         raise ProgrammingError(TOO_DEEP) from None
+    except TypeError:
+        # Compiled sqlglot raises this where it has built the wrong kind of node from bad text.
+        raise TextError("this is not valid SQL", text, 0) from None
     if tree is None or isinstance(tree, exp.Alias | exp.Condition):
         raise _unexpected(tokens, 0, text)
     reader.finish(tree)
@@ -149,6 +152,8 @@ class _Reader:
         if kind in _FOREIGN or (kind is TokenType.UNKNOWN and token.text == "`"):
             hint = _HINTS.get(token.text.upper(), "")
             raise TextError(f"unexpected '{token.text}'{hint}", self.text, token.start)
+        if kind is not TokenType.STRING and _PARAMETER in token.text:
+            raise TextError("a name cannot hold a NUL character", self.text, token.start)
         if kind is TokenType.SEMICOLON:
             raise TextError("only one statement can be run at a time", self.text, token.start)
         self._prefixes = self._prefixes + 1 if kind in _PREFIXES else 0

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from opsql.engine.appending import batches_of
 from opsql.errors import DataError
+from opsql.types import check_sound
 
 # The places of two fields in the tables of Arrow's Message.fbs.
 _HEADER, _COMPRESSION = 2, 3
@@ -27,8 +28,8 @@ def read_stream(body: bytes) -> Iterator[pa.RecordBatch]:
         if any(map(_shares_values, reader.schema.types)) or any(map(_is_compressed, messages)):
             raise DataError("send Arrow without dictionaries, views, runs or compressed buffers")
         table = reader.read_all()
-        table.validate(full=True)
-    except (pa.ArrowException, OSError, struct.error) as error:
+        check_sound(table)
+    except (pa.ArrowException, OSError, ValueError, struct.error) as error:
         raise DataError(f"the body is not an Arrow stream: {error}") from None
     if len(table) > 8 * len(body):
         raise DataError("the Arrow stream has rows but no values")

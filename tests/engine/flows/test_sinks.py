@@ -115,7 +115,7 @@ def test_a_data_stream_takes_a_batch_of_several_requests(home, opensearch):
     opensearch.request("DELETE", "/_data_stream/flow-stream")
 
 
-def test_clickhouse_gets_fields_by_name_and_rows_that_do_not_fit_are_kept(home, clickhouse, caplog):
+def test_clickhouse_gets_fields_by_name_and_rows_that_do_not_fit_are_kept(home, clickhouse):
     columns = "n Int64, at DateTime64(3, 'UTC'), `a.b` String, tags Map(String, String), ip IPv4"
     clickhouse.load(
         "fitted", f"{columns}, took Int32, level Enum('low', 'high')", engine=DEDUPLICATING
@@ -136,12 +136,13 @@ def test_clickhouse_gets_fields_by_name_and_rows_that_do_not_fit_are_kept(home, 
         "{'k':'v'}",
         "2",
     ]
-    assert [text[:6] for text in home.values("input", 3, "_errors")] == [
+    assert [text[:6] for text in home.values("input", 4, "_errors")] == [
+        '{"n":0',
         '{"n":1',
         '{"n":2',
         '{"n":3',
     ]
-    assert "no column for the field 'time'" in caplog.text
+    assert "no column for the field 'time'" in home.values("reason", 4, "_errors")[0]
 
 
 def test_a_clickhouse_table_that_would_double_a_retry_is_waited_for(home, clickhouse):

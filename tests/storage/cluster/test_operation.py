@@ -137,9 +137,11 @@ def test_a_home_moves_into_a_cluster_and_a_backup_comes_out(new_cluster, tmp_pat
     expected = [("one",), ("two",), ("three",), ("four",)]
     with serving(cluster.home("new"), token=token) as server:
         assert server.rows("SELECT * FROM lines") == expected
-    cluster.command("store", "backup", tmp_path / "single/store", home="elsewhere")
-    with opsql.connect(tmp_path / "single") as connection:
-        assert connection.execute("source=logs | fields message").fetchall() == expected
+    cluster.command("store", "backup", tmp_path / "backup", home="elsewhere")
+    (cluster.home("single") / "opsql.toml").unlink()
+    cluster.command("store", "restore", tmp_path / "backup", home="single")
+    with serving(cluster.home("single"), token=token) as server:
+        assert server.rows("SELECT * FROM lines") == expected
 
 
 def test_etcd_keeps_the_contract_of_the_metadata(etcd):
