@@ -11,9 +11,9 @@ from opsql.errors import OperationalError
 from opsql.storage import tiers
 from opsql.storage.ledgers.bookie import FAILURES
 from opsql.storage.manifest import Manifest, Part, State
+from opsql.storage.open_ledgers import add_draft
 from opsql.storage.segments import MAX_SEGMENT_ROWS, write_segment
 from opsql.storage.table import Table
-from opsql.storage.writer import add_draft
 
 
 class OvertakenError(OperationalError):

@@ -3,44 +3,27 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import count
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow as pa
 
-from opsql.errors import Error, IntegrityError, OperationalError
+from opsql.errors import Error, IntegrityError
 from opsql.storage import recovery
 from opsql.storage.entries import Head, Producer, TableState
 from opsql.storage.fields import merge_schemas
-from opsql.storage.ledgers.bookie import FAILURES, Entry, FencedError
-from opsql.storage.ledgers.bookies import NotOnlineError
-from opsql.storage.ledgers.placement import Placement
-from opsql.storage.ledgers.quorum import End, Quorum
-from opsql.storage.manifest import Manifest, Part, State
-from opsql.storage.planning import WORTHWHILE_ROWS
+from opsql.storage.manifest import Manifest
+from opsql.storage.open_ledgers import OpenLedgers
 from opsql.storage.site import random_id
 from opsql.storage.snapshot import View
 from opsql.storage.table import Table
 from opsql.storage.turns import Turn, Turns
-from opsql.storage.unsealed import LedgerReader
 
 Offset = bytes | Callable[[int], bytes]
 """A function is given the position of the batch's first row, perhaps more than once."""
 
-# Indexing a row costs about as much as scanning it so many times.
-_SCANS_WORTH_A_SEAL = 20
-_IDLE_SECONDS = 5
-# A ledger that is short of a node is closed, so that it can be repaired or sealed.
-_DEGRADED_SECONDS = 10
 # Between looks at the table, only the fences of its bookies stop a writer that keeps its turn.
 _TRUSTED_NS = 200 * 10**6
-
-
-class UnknownOutcomeError(OperationalError):
-    """The rows may or may not be stored. With a producer or offsets, a retry is safe."""
 
 
 class OffsetMovedError(IntegrityError):
@@ -62,18 +45,6 @@ class Append:
     error: Exception | None = None
 
 
-@dataclass
-class _OpenLedger:
-    table_id: str
-    part: Part
-    quorum: Quorum
-    entries: int = 0
-    rows: int = 0
-    decoded_bytes: int = 0
-    written_ns: int = 0
-    reader: LedgerReader | None = None
-
-
 class _Latest(NamedTuple):
     """The table as last looked at, and its state after this writer's own entries since."""
 
@@ -93,25 +64,14 @@ def create_table(table: Table, schema: pa.Schema) -> bool:
     return created
 
 
-def add_draft(table: Table, manifest: Manifest, partition: int, *, ledger: bool) -> Part | None:
-    site = table.site
-    part = Part(manifest.generation + 1, partition, State.DRAFT, site.owner, site.clock.now_ns())
-    part = replace(part, placement=site.bookies.new_placement() if ledger else None)
-    with suppress(NotOnlineError):
-        if table.manifests.swap(manifest, [part]):
-            return part
-    return None
-
-
 class Writer:
     def __init__(self, table: Table) -> None:
         self._table = table
         self._site = table.site
         self._mutex = threading.Lock()
         self._queue: deque[Append] = deque()
-        self._ledgers: dict[int, _OpenLedger] = {}
-        self._rolled = False
         self._turns = Turns(table)
+        self._ledgers = OpenLedgers(table, self._turns)
         self._latest: _Latest | None = None
         """Set only while no append is under way, and the next may go on from it."""
         self._written: _Latest | None = None
@@ -145,21 +105,20 @@ class Writer:
 
     def take_roll(self) -> bool:
         """Whether an append has closed a ledger since this was last asked."""
-        rolled, self._rolled = self._rolled, False
+        rolled, self._ledgers.has_rolled = self._ledgers.has_rolled, False
         return rolled
 
     def close_ledgers(self, *, only_due: bool = False) -> None:
         with self._mutex:
-            for ledger in list(self._ledgers.values()):
-                if not only_due or self._is_due(ledger, 0, 0):
-                    self._close(ledger)
+            self.forget_table()
+            self._ledgers.close(only_due=only_due)
 
     def _commit_group(self, group: list[Append]) -> None:
         try:
             while not self._try_group(group):
                 pass
         except BaseException as error:
-            shared = error if isinstance(error, Exception) else self._unknown("interrupted")
+            shared = error if isinstance(error, Exception) else self._ledgers.unknown("interrupted")
             for request in group:
                 request.done, request.error = True, shared
             raise
@@ -196,8 +155,8 @@ class Writer:
         if accepted:
             self._site.require_space()
             heads = [head for head, _ in accepted]
-            ledger = self._ledger_for(latest.view, group[0].partition, heads)
-            if ledger is None or not self._add(ledger, accepted):
+            ledger = self._ledgers.ledger_for(latest.view, group[0].partition, heads)
+            if ledger is None or not self._ledgers.add(ledger, accepted):
                 return False
             if self._site.is_shared and ledger.part in latest.view.manifest.unclosed:
                 self._latest = self._written = latest._replace(state=state)
@@ -227,153 +186,3 @@ class Writer:
             request.producer,
             None if schema is state.schema else schema,
         )
-
-    def _ledger_for(self, view: View, wanted: int | None, heads: list[Head]) -> _OpenLedger | None:
-        """The ledger to add to, or None after one step towards having it."""
-        manifest = view.manifest
-        self._ledgers = {
-            partition: ledger
-            for partition, ledger in self._ledgers.items()
-            if ledger.table_id == manifest.id and ledger.part in manifest.unclosed
-        }
-        partition = self._choose_partition(manifest) if wanted is None else wanted
-        if ledger := self._ledgers.get(partition):
-            ledger.reader = view.readers.get(ledger.part.number)
-            rows, size = sum(h.rows for h in heads), sum(h.decoded_bytes for h in heads)
-            if not ledger.entries or not self._is_due(ledger, rows, size):
-                return ledger
-            self._close(ledger)
-            self._rolled = True
-        elif previous := [part for part in manifest.unclosed if part.partition == partition]:
-            recovery.recover(self._table, manifest.id, previous)
-        else:
-            self._open(manifest, partition)
-        return None
-
-    def _choose_partition(self, manifest: Manifest) -> int:
-        if self._ledgers:
-            return min(self._ledgers)
-        site = self._site
-        others = [p for p in manifest.unclosed if p.owner != site.owner and not site.is_orphan(p)]
-        return next(n for n in count() if all(part.partition != n for part in others))
-
-    def _is_due(self, ledger: _OpenLedger, more_rows: int, more_bytes: int) -> bool:
-        settings = self._site.settings
-        age_seconds = (self._site.clock.now_ns() - ledger.part.first_arrival_ns) / 1e9
-        return (
-            ledger.rows + more_rows > settings.segment_rows
-            or ledger.decoded_bytes + more_bytes > settings.segment_bytes
-            or ledger.entries >= settings.ledger_entries
-            or age_seconds >= settings.ledger_seconds
-            or (age_seconds >= _DEGRADED_SECONDS and bool(ledger.quorum.failed_nodes))
-            or (ledger.rows >= WORTHWHILE_ROWS and self._slows_queries(ledger, more_rows))
-        )
-
-    def _slows_queries(self, ledger: _OpenLedger, more_rows: int) -> bool:
-        """Its rows have no index, and queries are reading them or it has stopped filling."""
-        scanned = ledger.reader.entries_scanned if ledger.reader else 0
-        idle_seconds = 0 if more_rows else (self._site.clock.now_ns() - ledger.written_ns) / 1e9
-        return scanned >= _SCANS_WORTH_A_SEAL * ledger.entries or idle_seconds >= _IDLE_SECONDS
-
-    def _open(self, manifest: Manifest, partition: int) -> None:
-        table = self._table
-        if not (draft := add_draft(table, manifest, partition, ledger=True)):
-            return
-        quorum, part = self._site.quorum(manifest.id, draft), draft
-        try:
-            quorum.create()
-            part = replace(draft, state=State.OPEN)
-        except FAILURES:
-            # If the table was dropped, its folder went with it.
-            if table.manifest_of(manifest.id) and not self._has_alternative(quorum):
-                raise
-        finally:
-            # Whoever took this process for dead has buried the draft.
-            while (now := table.manifest_of(manifest.id)) and now.parts.get(draft.number) == draft:
-                usable = part is not draft and now.epoch == manifest.epoch
-                put = [part] if usable else now.tombstones([draft])
-                if table.manifests.swap(now, put, partitions=max(now.partitions, partition + 1)):
-                    break
-        self._ledgers[partition] = _OpenLedger(manifest.id, part, quorum)
-
-    def _has_alternative(self, failed: Quorum) -> bool:
-        """New ledgers avoid suspect bookies, so another try differs if there is a sound one."""
-        bookies = self._site.bookies
-        spare = bookies.spare(failed.placement.ensemble)
-        return bool(spare and not bookies.is_suspect(spare)) and any(
-            map(bookies.is_suspect, failed.placement.ensemble)
-        )
-
-    def _add(self, ledger: _OpenLedger, accepted: list[tuple[Head, bytes | memoryview]]) -> bool:
-        """False if the entries must be sent again."""
-        numbered = enumerate(accepted, ledger.entries)
-        entries = [Entry(number, head.encode(), body) for number, (head, body) in numbered]
-        # Unless all goes well, the ledger is never written again: not behind a partial record,
-        # and not after a failed fsync, which would report success the second time.
-        del self._ledgers[ledger.part.partition]
-        self._turns.is_in_doubt = True
-        try:
-            ledger.quorum.add(entries, partial(self._publish, ledger))
-        except FencedError:
-            return self._survived(ledger, entries)
-        except FAILURES as error:
-            return self._rejected(ledger, entries, error)
-        try:
-            ledger.quorum.confirm(entries[-1].number)
-        except FAILURES:
-            return self._survived(ledger, entries)
-        self._turns.is_in_doubt = False
-        ledger.entries += len(entries)
-        ledger.written_ns = accepted[-1][0].arrival_ns
-        ledger.rows += sum(head.rows for head, _ in accepted)
-        ledger.decoded_bytes += sum(head.decoded_bytes for head, _ in accepted)
-        self._ledgers[ledger.part.partition] = ledger
-        return True
-
-    def _publish(self, ledger: _OpenLedger, placement: Placement) -> None:
-        changed = replace(ledger.part, placement=placement)
-        while True:
-            manifest = self._table.manifest_of(ledger.table_id)
-            if manifest is None or ledger.part not in manifest.unclosed:
-                raise FencedError(f"ledger {ledger.quorum.ledger} is no longer open")
-            if self._table.manifests.swap(manifest, [changed]):
-                ledger.part = changed
-                return
-
-    def _rejected(self, ledger: _OpenLedger, entries: list[Entry], error: Exception) -> bool:
-        """Close the ledger before the entries, and fail unless a new ledger may do better."""
-        try:
-            is_closed = self._close(ledger)
-        except FAILURES:
-            raise self._unknown(error) from error
-        if not is_closed:
-            return self._survived(ledger, entries)
-        self._turns.is_in_doubt = False
-        if self._site.is_shared and (ledger.entries or isinstance(error, NotOnlineError)):
-            return False
-        raise error
-
-    def _survived(self, ledger: _OpenLedger, entries: list[Entry]) -> bool:
-        """Let recovery decide whether the entries count."""
-        try:
-            recovery.recover(self._table, ledger.table_id, [ledger.part])
-            manifest = self._table.manifest_of(ledger.table_id)
-        except FAILURES as error:
-            raise self._unknown(error) from error
-        self._turns.is_in_doubt = False
-        if manifest is None:
-            return False
-        end = manifest.recovered.get(str(ledger.part.number))
-        if end is None or entries[0].number <= end < entries[-1].number:
-            raise self._unknown("another process took over its ledger")
-        return end >= entries[-1].number
-
-    def _close(self, ledger: _OpenLedger) -> bool:
-        self._ledgers.pop(ledger.part.partition, None)
-        self.forget_table()
-        ends = {ledger.part.number: End(ledger.entries - 1)}
-        return recovery.close(self._table, ledger.table_id, ends, State.OPEN)
-
-    def _unknown(self, cause: object) -> UnknownOutcomeError:
-        name = self._table.name
-        return UnknownOutcomeError(f"an append to '{name}' may or may not be stored: {cause}")

@@ -11,8 +11,8 @@ from opsql.errors import CorruptionError, IntegrityError, OperationalError
 from opsql.storage import inspection, streams
 from opsql.storage.entries import Producer
 from opsql.storage.ledgers.journal import BLOCK_BYTES
+from opsql.storage.open_ledgers import UnknownOutcomeError
 from opsql.storage.settings import Retention
-from opsql.storage.writer import UnknownOutcomeError
 from tests.support.ledgers import events, flip_byte, numbers, rows
 from tests.support.simulation import Killed, Machine, disk_broken, disk_full
 

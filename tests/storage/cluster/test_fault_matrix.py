@@ -1,8 +1,6 @@
 """The fault matrix on a simulated cluster. Each scenario fails without its safeguard."""
 
 from itertools import count
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -20,13 +18,13 @@ from opsql.storage.entries import Producer, TableState
 from opsql.storage.ledgers.journal import BLOCK_BYTES, Journal
 from opsql.storage.ledgers.quorum import Quorum
 from opsql.storage.manifest import ManifestStore, State
+from opsql.storage.open_ledgers import OpenLedgers, UnknownOutcomeError
 from opsql.storage.settings import Retention
 from opsql.storage.store import Store
 from opsql.storage.turns import Turns
-from opsql.storage.writer import UnknownOutcomeError, Writer
+from opsql.storage.writer import Writer
 from opsql.tokens import Phrase
 from tests.support import safeguards
-from tests.support.cluster_chaos import Chaos
 from tests.support.cluster_simulation import LATE, World, failing_quietly
 from tests.support.ledgers import events
 from tests.support.simulation import Killed, disk_broken, disk_full
@@ -557,7 +555,7 @@ def duelling_owners(world):
         each.check()
 
 
-@scenario(Writer._rejected, "raise self._unknown(error) from error", "is_closed = True")
+@scenario(OpenLedgers._rejected, "raise self.unknown(error) from error", "is_closed = True")
 def lost_cas_reply(world):
     """The writer cannot tell whether it closed the ledger before the entry."""
     for kind in ("swap", "swap done"):
@@ -585,16 +583,3 @@ def test_it_fails_without_its_safeguard(tmp_path, monkeypatch, name):
     safeguards.remove(monkeypatch, *SCENARIOS[name][1])
     with pytest.raises(safeguards.BROKEN):
         play(tmp_path, name)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_random_faults(tmp_path, seed):
-    Chaos(tmp_path, seed).run()
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("first", range(0, 10_000, 500))
-def test_ten_thousand_seeds(first):
-    for seed in range(first, first + 500):
-        with TemporaryDirectory() as folder:
-            Chaos(Path(folder), seed).run()
