@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
@@ -29,6 +30,7 @@ from tests.support.services_trino import trino_server
 TABLE = "bench_logs"
 
 _WARM_UP = 3
+_WARM_UP_SECONDS = 1
 _TRINO_REPEATS = 2
 _EXPORTED_ROWS = 1_000_000
 
@@ -84,12 +86,21 @@ def through(connection: Any, catalog: str) -> Ask:
     ).fetchall()
 
 
+def _warm(ask: Ask, question: Question) -> None:
+    """A JVM compiles a path only once it is hot, and the two sides take different paths."""
+    deadline = time.monotonic() + _WARM_UP_SECONDS
+    while time.monotonic() < deadline:
+        ask(question)
+
+
 def beside_native(name: str, ours: Ask, native: Ask, questions: Suite) -> dict[str, float]:
     """Prints a table, and gives opsql's milliseconds."""
     rows: list[list[str | float]] = []
     medians = {}
     for kind, repeats in questions.items():
         times: dict[Ask, list[float]] = {ours: [], native: []}
+        for ask in times:
+            _warm(ask, repeats[0])
         for number, question in enumerate(repeats):
             answers = {}
             # Whichever goes second finds the server's caches warmer.
@@ -184,7 +195,11 @@ def main() -> None:
             "elasticsearch.ignore-publish-address": "true",
             "elasticsearch.request-timeout": "10m",
         }
-        url = stack.enter_context(trino_server(heap, {"es": catalog}))
+        url = stack.enter_context(
+            trino_server(
+                heap, {"es": catalog}, probe=f"SELECT host FROM es.default.{TABLE} LIMIT 1"
+            )
+        )
         session = {"user": "bench", "catalog": "es", "schema": "default", "timezone": "UTC"}
         peer = stack.enter_context(closing(trino.dbapi.connect(url, **session)))
         beside_trino(peer.cursor(), through(connection, "es"), medians, questions)

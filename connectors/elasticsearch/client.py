@@ -3,10 +3,12 @@
 The package's own client refuses OpenSearch, and every Elasticsearch of another major version.
 """
 
+import gc
 import socket
 import threading
 from base64 import b64encode
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -129,7 +131,7 @@ class Requests:
             self.stopped.wait(pause)
 
     def parse(self, reply: bytes) -> Json:
-        with suppress(orjson.JSONDecodeError):
+        with suppress(orjson.JSONDecodeError), _collector_paused():
             if isinstance(parsed := orjson.loads(reply), dict):
                 return parsed
         raise self.client.settings.failure(f"{self.client.address} did not answer in JSON")
@@ -178,6 +180,18 @@ class Requests:
         refusal = RefusalError(settings.catalog, settings.safe(f"{opening}: {_describe(error)}"))
         refusal.status, refusal.cause_type = status, _innermost(error).get("type", "")
         return refusal
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A page of hits is many small containers, whose collection would double an export's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _innermost(error: Any) -> Json:

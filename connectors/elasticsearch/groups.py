@@ -11,7 +11,8 @@ from opsql.connectors.elasticsearch.client import Json, RefusalError
 from opsql.connectors.elasticsearch.hits import many_values
 from opsql.connectors.elasticsearch.index_set import IndexSet
 from opsql.connectors.elasticsearch.mapping import INTEGERS, NUMBERS, Mapped, Reading
-from opsql.connectors.elasticsearch.queries import ALL, any_of, exists, none_of
+from opsql.connectors.elasticsearch.queries import ALL, all_of, any_of, exists, none_of
+from opsql.connectors.elasticsearch.words import screen
 from opsql.connectors.settings import Settings
 from opsql.errors import DataError
 from opsql.types import LARGEST_EXACT_DOUBLE
@@ -141,11 +142,12 @@ class Groups:
 
     def _without_nulls(self, search: Callable[[Json], Json]) -> list[_Group] | None:
         """A cluster can count a whole index's terms and times without visiting its documents,
-        but not beside a bucket for nulls. So it is first asked whether there are any."""
+        but not beside a bucket for nulls, which also slows nested ones. So it is first asked whether
+        there are any."""
         names = [str(self._mapped[name].ordered) for name in self._indexed_names()]
-        if self._query != ALL or not names:
+        if not names or not (self._query == ALL or len(names) > 1):
             return None
-        lacking = any_of(*(none_of(exists(name)) for name in names))
+        lacking = all_of(screen(self._query), any_of(*(none_of(exists(name)) for name in names)))
         if search({"size": 0, "terminate_after": 1, "query": lacking})["hits"]["total"]["value"]:
             return None
         # Counts that do not add up may be due to a null that has only just arrived.

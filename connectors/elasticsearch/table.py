@@ -17,6 +17,7 @@ from opsql.connectors.elasticsearch.groups import Groups, RoundedError, can_aggr
 from opsql.connectors.elasticsearch.hits import Columns
 from opsql.connectors.elasticsearch.index_set import IndexSet
 from opsql.connectors.elasticsearch.queries import (
+    ALL,
     NONE,
     UNKNOWN,
     Selection,
@@ -33,6 +34,7 @@ from opsql.connectors.elasticsearch.searches import (
     scroll,
     search,
 )
+from opsql.connectors.elasticsearch.words import screen
 from opsql.connectors.evaluate import selects
 from opsql.connectors.predicates import And, Predicate, fields_of
 from opsql.schema import TableSchema
@@ -174,6 +176,8 @@ class ElasticsearchTable:
                 yield from Groups(scan, query, self._indices, self._settings).answer(ask)
 
         def local(requests: Requests) -> Generator[pa.Table, None, None]:
+            if self._is_surely_empty(unsettled.query, requests):
+                return
             with closing(self._rows(unsettled, requests)) as batches:
                 for batch in batches:
                     yield aggregation.group(grouping, batch)
@@ -189,6 +193,12 @@ class ElasticsearchTable:
 
         with closing(self._stoppable(partials)) as tables:
             return aggregation.merge(scan, self.schema, tables)
+
+    def _is_surely_empty(self, query: Json, requests: Requests) -> bool:
+        if (screened := screen(query)) in (ALL, query):
+            return False
+        body = {"size": 0, "terminate_after": 1, "query": screened}
+        return not search(requests, self._indices.name, body, [])["hits"]["total"]["value"]
 
     def _request(self, rows: _Rows) -> tuple[Json, Columns]:
         names = dict.fromkeys([*rows.names, *sorted(fields_of(And(rows.checks)))])

@@ -42,6 +42,24 @@ def _regexp(name: str, pattern: str) -> Json:
     return {"regexp": {name: {"value": pattern, "flags": "NONE"}}}
 
 
+def screen(query: Json) -> Json:
+    """A superset without the patterns that depend on a phrase, each a pass over all terms.
+
+    What is left is the same for every phrase, so a cluster answers it from its cache.
+    """
+    match query:
+        case {"regexp": {**fields}}:
+            is_constant = all(field["value"] in (_NOT_ASCII, _CUT) for field in fields.values())
+            return query if is_constant else ALL
+        case {"bool": {"filter": clauses}}:
+            return all_of(*map(screen, clauses))
+        case {"bool": {"should": clauses}}:
+            return any_of(*map(screen, clauses))
+        case {"bool": {"must_not": clauses}}:
+            return none_of(any_of(*(clause for clause in clauses if screen(clause) == clause)))
+    return query
+
+
 def _fits(*patterns: str) -> bool:
     return all(len(pattern.encode("utf-16-le")) <= 2 * _LONGEST_REGEX for pattern in patterns)
 

@@ -44,7 +44,9 @@ def _write_properties(file, properties):
 
 
 @contextmanager
-def trino_server(heap="1g", catalogs=CATALOGS, workers=0):
+def trino_server(
+    heap="1g", catalogs=CATALOGS, workers=0, probe="SELECT max(name) FROM tpch.tiny.region"
+):
     """Trino 434 with these catalogs, each a dict of its properties. Yields its URL.
 
     With `workers`, those are processes of their own, and the coordinator does none of the work.
@@ -56,7 +58,7 @@ def trino_server(heap="1g", catalogs=CATALOGS, workers=0):
     with ExitStack() as nodes:
         for port, role in zip(ports, roles, strict=True):
             nodes.enter_context(_node(heap, catalogs, port, role | {"discovery.uri": url}))
-        _wait_for_nodes(Trino(url), len(ports))
+        _wait_for_nodes(Trino(url), len(ports), probe)
         yield url
 
 
@@ -92,12 +94,13 @@ def _node(heap, catalogs, port, settings):
             yield
 
 
-def _wait_for_nodes(server, count):
+def _wait_for_nodes(server, count, probe):
+    """A node announces its catalogs a little after itself, so `probe` must read from one."""
     deadline = monotonic() + START_SECONDS
     while True:
         with suppress(client.exceptions.TrinoQueryError):
             if server.execute("SELECT count(*) FROM system.runtime.nodes") == [[count]]:
-                return
+                return server.execute(probe)
         assert monotonic() < deadline, "Trino's nodes did not come up"
         sleep(0.5)
 
