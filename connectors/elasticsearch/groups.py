@@ -142,8 +142,8 @@ class Groups:
 
     def _without_nulls(self, search: Callable[[Json], Json]) -> list[_Group] | None:
         """A cluster can count a whole index's terms and times without visiting its documents,
-        but not beside a bucket for nulls, which also slows nested ones. So it is first asked whether
-        there are any."""
+        but not beside a bucket for nulls, which also slows nested ones. So it is first asked
+        whether there are any."""
         names = [str(self._mapped[name].ordered) for name in self._indexed_names()]
         if not names or not (self._query == ALL or len(names) > 1):
             return None

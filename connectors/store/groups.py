@@ -20,6 +20,8 @@ from opsql.storage.segments.timeline import MINUTE_NS, run_starts
 PARTIAL = "partial"
 """Begins the cache key of a partial result."""
 
+_STEP_ROWS = 2**14
+_LEAST_STEPS = 4
 _MOST_CELLS = 2**21
 _NOTHING = pa.table({})
 
@@ -60,7 +62,24 @@ def ready_result(selection: Selection, scan: Scan) -> pa.Table | None:
 
 def partial_result(selection: Selection, scan: Scan) -> pa.Table:
     """Kept for the next query that asks the same of the same rows, as a dashboard does."""
-    return selection.reader.cache.get(_cache_key(selection, scan), lambda: _group(selection, scan))
+    return selection.reader.cache.get(
+        _cache_key(selection, scan), lambda: _group_in_steps(selection, scan)
+    )
+
+
+def _group_in_steps(selection: Selection, scan: Scan) -> pa.Table:
+    """A range that slides keeps its middle for a while, so only its ends are measured again."""
+    assert scan.grouping is not None
+    span, rows = selection.span, selection.reader.summary.rows
+    stop = span.stop if span.stop == rows else span.stop - span.stop % _STEP_ROWS
+    middle = range(span.start + -span.start % _STEP_ROWS, stop)
+    is_counted = all(_counts_rows(selection.reader, wanted) for wanted in scan.grouping.aggregates)
+    if is_counted or middle == span or len(middle) < _LEAST_STEPS * _STEP_ROWS:
+        return _group(selection, scan)
+    ends = filter(None, (range(span.start, middle.start), range(middle.stop, span.stop)))
+    partials = [_group(selection.within(end), scan) for end in ends]
+    partials.append(partial_result(selection.within(middle), scan))
+    return aggregation.merge(scan, selection.schema, partials)
 
 
 def _cache_key(selection: Selection, scan: Scan) -> Hashable:

@@ -1,6 +1,7 @@
 """The rows of one segment that a query's filters choose."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from itertools import pairwise
 from typing import TypeVar
 
@@ -72,6 +73,11 @@ class Selection:
     @property
     def reads_text(self) -> bool:
         return self._late is not True
+
+    def within(self, span: range) -> "Selection":
+        narrower = copy(self)
+        narrower.span = span
+        return narrower
 
     def is_time(self, name: str) -> bool:
         return _is_time(self.reader, self.schema, name)

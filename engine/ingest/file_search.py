@@ -4,7 +4,7 @@ import mmap
 import os
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -39,6 +39,7 @@ FILE = "_file"
 
 _SCAN_BYTES = 2**20
 _TASK_BYTES = 2**24
+_FEW_HITS = 200
 
 
 class Job(NamedTuple):
@@ -129,9 +130,7 @@ class Gathering:
         # The first events show which fields there are, even if nothing matches.
         sample = [] if self._words_only else [(0, lines.first + 1)]
         if isinstance(content, File) and content.is_plain and not content.head.startswith(b"\0"):
-            tasks = range(0, content.status.st_size, _TASK_BYTES)
-            with closing(work_ahead(partial(_scan, content, sieve), tasks)) as scans:
-                hits = (span for _, spans in scans for span in spans.result())
+            with closing(_hits(content, sieve)) as hits:
                 read = partial(_read, content.fileno())
                 yield from events_around(chain(sample, hits), read, lines.first)
             return
@@ -201,6 +200,18 @@ def _numbered(events: pa.RecordBatch, first: int, undated_ns: int) -> pa.RecordB
 def _plain_lines(reader: Reader) -> LinesWithTraces | None:
     syntax = reader.syntax if isinstance(reader, TextReader) else None
     return syntax if isinstance(syntax, LinesWithTraces) else None
+
+
+def _hits(file: File, sieve: Sieve) -> Generator[Span, None, None]:
+    """Each hit takes the interpreter's lock, so where they are many one thread is quicker."""
+    spans: list[Span] = []
+    tasks = range(0, file.status.st_size, _TASK_BYTES)
+    scans = work_ahead(
+        partial(_scan, file, sieve), tasks, before_pause=lambda _: len(spans) > _FEW_HITS
+    )
+    with closing(scans):
+        for _, scan in scans:
+            yield from (spans := scan.result())
 
 
 def _scan(file: File, sieve: Sieve, start: int) -> list[Span]:

@@ -49,9 +49,11 @@ class LineWriter:
     def _times(self, times: pa.Array) -> pa.Array:
         if not pa.types.is_timestamp(times.type):
             return printable_column(as_text(times))
-        milliseconds = times.cast(pa.timestamp("ms", self._zone), safe=False)
+        # Without a zone, Arrow writes times several times faster.
+        zone = None if self._zone == "UTC" else self._zone
+        milliseconds = times.cast(pa.timestamp("ms", zone), safe=False)
         text = pc.utf8_replace_slice(milliseconds.cast(pa.string()), 10, 11, "T")
-        return text if self._zone == "UTC" else pc.utf8_replace_slice(text, -2, -2, ":")
+        return pc.utf8_replace_slice(text, -2, -2, ":") if zone else _glued(text, "Z")
 
     def _pair(self, name: str, values: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(values.type) and values.type.tz:

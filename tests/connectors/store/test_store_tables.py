@@ -1,9 +1,13 @@
 """Changing schemas, damage and caching, as a query sees them."""
 
+from datetime import UTC, datetime
+
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pytest
 
+import opsql
 from opsql.connectors.contract import Aggregate, Grouping, Scan, SortKey, TimeBucket
 from opsql.connectors.predicates import Compare, Exists, In, Match, Regex
 from opsql.connectors.store import StoreConnector, groups
@@ -204,3 +208,20 @@ def test_deleted_rows_leave_the_index_and_the_cache(logs):
     assert logs.connector.delete("logs", positions) == 1
     assert logs.ask(leaked) == []
     assert logs.ask(Scan(grouping=COUNT)) == [(5000,)]
+
+
+def test_a_sliding_range_gives_each_answer_afresh(tmp_path):
+    seconds = np.arange(200_000)
+    took = seconds * 7919 % 1_000_003
+    times = pa.array(seconds + 1_700_000_000, pa.timestamp("s", "UTC"))
+    with opsql.connect(tmp_path) as connection:
+        connection.append("logs", pa.table({"ts": times, "took": took, "odd": seconds % 2}))
+        connection.engine.store.store.seal("logs")
+        for first, last in ((0, 150_000), (100, 150_100), (16_384, 163_839), (16_385, 200_000)):
+            found = connection.execute(
+                "SELECT sum(took), max(took), count(*) FROM logs"
+                " WHERE odd = 1 AND ts BETWEEN ? AND ?",
+                [datetime.fromtimestamp(1_700_000_000 + n, UTC) for n in (first, last)],
+            )
+            chosen = took[first | 1 : last + 1 : 2]
+            assert found.fetchall() == [(chosen.sum(), chosen.max(), len(chosen))]
