@@ -48,7 +48,7 @@ def screen(query: Json) -> Json:
     What is left is the same for every phrase, so a cluster answers it from its cache.
     """
     match query:
-        case {"regexp": {**fields}}:
+        case {"regexp": fields}:
             is_constant = all(field["value"] in (_NOT_ASCII, _CUT) for field in fields.values())
             return query if is_constant else ALL
         case {"bool": {"filter": clauses}}:
