@@ -42,6 +42,19 @@ class Objects:
         with self.reporting(f"read {self.key_of(path)}", unless=FileNotFoundError):
             return RemoteFile(self, self.system.open_input_file(self.key_of(path)))
 
+    def owner(self, table_id: str) -> bytes | None:
+        """The identity of the store that keeps this table here."""
+        key = self._owner_key(table_id)
+        with self.reporting(f"read {key}"), suppress(FileNotFoundError):
+            return bytes(self.system.open_input_file(key).read())
+        return None
+
+    def set_owner(self, table_id: str, identity: bytes) -> None:
+        self.put(self._owner_key(table_id), identity)
+
+    def _owner_key(self, table_id: str) -> str:
+        return f"{self.table_prefix(table_id)}/owner"
+
     def upload(self, path: Path) -> None:
         """Read back, since the object may soon be the only copy."""
         data = path.read_bytes()

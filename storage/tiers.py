@@ -5,16 +5,38 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from opsql.errors import OperationalError
 from opsql.storage.manifest import Manifest, Part, State
+from opsql.storage.metadata import ABSENT
 from opsql.storage.segments.layout import paths_of
-from opsql.storage.site import Site
+from opsql.storage.site import Site, random_id
 from opsql.storage.table import Table
 
+_IDENTITY = "identity"
 # Sealing shares the thread, and must not wait for a whole cache to fill.
 _FETCHING_NS = 2 * 10**9
 
 
+def identity(site: Site) -> bytes:
+    """A backup does not carry it, so a restored store has another."""
+    while (record := site.metadata.get(_IDENTITY)) is None:
+        site.metadata.swap({_IDENTITY: ABSENT}, {_IDENTITY: random_id().encode()})
+    return record.value
+
+
+def owns(site: Site, table_id: str) -> bool:
+    """A restored table has its original's id, and must not touch the original's objects."""
+    return site.settings.bucket is not None and site.objects.owner(table_id) == identity(site)
+
+
 def upload(site: Site, table_id: str, segment: Part) -> Part:
+    if site.objects.owner(table_id) is None:
+        site.objects.set_owner(table_id, identity(site))
+    if not owns(site, table_id):
+        raise OperationalError(
+            f"another store keeps its segments in {site.objects.table_prefix(table_id)};"
+            " give this one a prefix of its own in [store.objects]"
+        )
     for path in paths_of(site.stem(table_id, segment)):
         site.objects.upload(path)
     return replace(segment, is_remote=True)
@@ -55,7 +77,7 @@ def remove(site: Site, table_id: str, segment: Part) -> None:
     # The pattern also finds the draft of an index whose rebuild was cut short.
     for path in sorted(site.table_folder(table_id).glob(f"{segment.number}.*")):
         site.disk.remove(path)
-    if segment.is_remote or site.settings.bucket:
+    if segment.is_remote or owns(site, table_id):
         for path in paths_of(site.stem(table_id, segment)):
             site.objects.delete(path)
 

@@ -133,7 +133,7 @@ def collect_dropped(site: Site, *, wait_seconds: float = 0, force: bool = False)
             folder = site.table_folder(table_id)
             for part in parts_left(site.metadata, table_id):
                 _remove_files(site, table_id, part)
-            if site.settings.bucket:
+            if tiers.owns(site, table_id):
                 site.objects.delete_all(site.objects.table_prefix(table_id))
             forget_table(site.metadata, table_id)
             # A seal that is still running may add a file. The tombstone then stays for next time.

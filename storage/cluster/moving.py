@@ -30,5 +30,6 @@ def copy_tables(source: Store, cluster: Store) -> Iterator[str]:
             if manifest.unclosed or not all(p.state is State.SEALED and p.is_remote for p in parts):
                 raise OperationalError(f"table '{name}' could not be sealed and uploaded")
             groups = source.site.metadata.scan(group_prefix(manifest.id))
+            cluster.site.objects.set_owner(manifest.id, tiers.identity(cluster.site))
             adopt_table(cluster.site, replace(manifest, recovered={}), parts, groups)
         yield name

@@ -9,6 +9,7 @@ import pytest
 
 import opsql
 from opsql.errors import CorruptionError, ProgrammingError
+from opsql.storage import backup
 from tests.support.ledgers import flip_byte
 
 pytestmark = pytest.mark.cluster
@@ -29,6 +30,9 @@ class Home:
     def connect(self, settings="", *, bucket=True):
         (self.folder / "opsql.toml").write_text(self.s3.config(self.prefix) * bucket + settings)
         return opsql.connect(self.folder)
+
+    def remote(self):
+        return [key for key in self.s3.keys(self.prefix) if not key.endswith("/owner")]
 
     def local(self, pattern="*.parquet"):
         return sorted(self.folder.glob(f"store/tables/*/{pattern}"), key=lambda p: int(p.stem))
@@ -58,7 +62,7 @@ def test_old_segments_are_only_remote_and_a_search_fetches_little_of_them(home):
     time.sleep(0.01)
     with home.connect('[store.retention.logs]\nlocal_age = "1ms"') as connection:
         connection.engine.store.store.maintain(fetches=True)
-    assert (home.local("*.*"), len(home.s3.keys(home.prefix))) == ([], 2)
+    assert (home.local("*.*"), len(home.remote())) == ([], 2)
     with home.connect() as connection:
         assert connection.execute(QUERIES[0]).fetchall() == expected[0]
         assert 0 < connection.engine.store.store.site.objects.fetched_bytes < size / 10
@@ -68,9 +72,9 @@ def test_old_segments_are_only_remote_and_a_search_fetches_little_of_them(home):
     with home.connect(bucket=False) as connection, pytest.raises(ProgrammingError, match="objects"):
         answers(connection)
     with home.connect() as connection:
-        assert len(home.s3.keys(home.prefix)) == 2
+        assert len(home.remote()) == 2
         connection.execute("DROP TABLE logs")
-    assert home.s3.keys(home.prefix) == []
+    assert home.remote() == []
 
 
 def test_the_newest_that_fit_are_kept_and_fetched_again(home):
@@ -89,7 +93,7 @@ def test_the_newest_that_fit_are_kept_and_fetched_again(home):
     time.sleep(0.01)
     with home.connect('[store.retention.logs]\nmax_age = "1ms"') as connection:
         assert connection.execute("SELECT count(*) FROM logs").fetchone() == (0,)
-    assert (home.local(), home.s3.keys(home.prefix)) == ([], [])
+    assert (home.local(), home.remote()) == ([], [])
 
 
 def test_a_damaged_copy_is_passed_over_and_a_lost_object_is_an_error(home):
@@ -98,12 +102,12 @@ def test_a_damaged_copy_is_passed_over_and_a_lost_object_is_an_error(home):
         expected = answers(connection)
     (path,) = home.local()
     flip_byte(path, path.stat().st_size // 2)
-    index, parquet = home.s3.keys(home.prefix)
+    index, parquet = home.remote()
     home.s3.system.delete_file(index)
     path.with_suffix(".index").unlink()
     with home.connect() as connection:
         assert answers(connection) == expected
-    assert home.s3.keys(home.prefix) == [index, parquet]
+    assert home.remote() == [index, parquet]
     home.s3.system.delete_file(parquet)
     with home.connect() as connection, pytest.raises(CorruptionError, match=path.name):
         answers(connection)
@@ -122,3 +126,17 @@ def test_nothing_leaves_the_disk_while_the_bucket_refuses_it(home):
         connection.engine.store.store.maintain()
         assert connection.execute("SELECT count(DISTINCT n) FROM logs").fetchone() == (30_000,)
     assert home.local() == []
+
+
+def test_a_restored_copy_leaves_the_originals_objects_alone(home, tmp_path_factory):
+    copy = Home(tmp_path_factory.mktemp("copy"), home.s3)
+    copy.prefix = home.prefix
+    with home.connect() as connection:
+        load(connection, count=100)
+        backup.back_up(connection.engine.store.store, copy.folder / "store")
+    kept = home.remote()
+    with copy.connect() as connection:
+        with pytest.warns(opsql.Warning, match="a prefix of its own"):
+            connection.execute("DELETE FROM logs WHERE n > 9")
+        connection.execute("DROP TABLE logs")
+    assert (home.remote(), len(kept)) == (kept, 2)
