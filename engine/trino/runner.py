@@ -146,6 +146,8 @@ def _answer(statement: Statement, schema: pa.Schema, scope: Scope) -> Batches:
         name = getattr(error, "error_name", None)
         if name in _DATA_ERRORS:
             raise DataError(str(error)) from None
+        if name == "GENERIC_USER_ERROR" and "cannot run on Trino" in str(error):
+            raise NotSupportedError(str(error)) from None
         if name in ("NOT_SUPPORTED", "FUNCTION_NOT_FOUND"):
             raise NotSupportedError(f"{error}; use --engine embedded") from None
         raise

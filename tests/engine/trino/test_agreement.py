@@ -111,7 +111,7 @@ TEXTS = [
 PATTERNS = [
     r"a$", r"(?m)a$", r"\bve\b", r"\w+", r"\d", r"[^\d\s]+", r"\S+", r"[\W]", r"[[:alpha:]]+",
     r"\pL+", r"\PL", r"\p{Han}", r"x{y", r"[[&&]", r"\Q[&\E", r"(?P<first>.)\B", r"\v", r"\x{65e5}",
-    r"(?s)a.", r"(?i)CAFÉ",
+    r"(?s)a.", r"(?i)CAFÉ", r"(?i)strasse", r"(?i)(?P<st>ss)+",
 ]  # fmt: skip
 
 
@@ -126,8 +126,13 @@ def test_words_and_patterns_mean_the_same(here, there):
 
 
 def test_what_would_differ_is_refused_by_name(here, there):
-    queries = ["SELECT sha224(X'00')", "SELECT regexp_replace('ab', 'a*', '-')"]
+    queries = [
+        "SELECT sha224(X'00')",
+        "SELECT regexp_replace('ab', 'a*', '-')",
+        "SELECT json_extract('[1e30]', '$')",
+    ]
     assert differences(here, there, queries) == [
         "sha224",
         "regexp_replace with a pattern that can match nothing",
+        "catalog far: JSON with a very large or small number",
     ]

@@ -25,6 +25,9 @@ _REFUSED = {
     "sha384": "sha384",
 }
 _FINDS_EVERY_MATCH = ("regexp_replace", "regexp_split", "regexp_position")
+_RESPELLS_JSON = ("json_extract", "json_parse")
+_EXTREME = "JSON with a very large or small number"
+_EXTREME_NUMBER = r"(?:^|[\[:,])-?(?:[\d.]+[eE][+-]?\d+|\d{16,}\.\d+|0\.0{5}\d+)(?:\z|[\]},])"
 _READS_JSON = ("json_extract", "json_extract_scalar", "json_size")
 
 
@@ -45,6 +48,9 @@ def spell(call: p.Call, texts: Texts) -> str:
         sql = f"({f' {name.upper()} '.join(texts)})" if texts[1:] else f"({name} {texts[0]})"
     else:
         sql = f"{name}({', '.join(texts)})"
+    if name in _RESPELLS_JSON:
+        is_odd = f"regexp_like(json_format(j), {quote(_EXTREME_NUMBER)})"
+        sql = _let(f"j -> IF({is_odd}, fail({quote(str(refusal(_EXTREME)))}), j)", sql)
     if name in _READS_JSON and call.arguments[0].type == t.VARCHAR:
         # Trino would stop reading at the path, and not see that the rest is broken.
         sql = f"IF(TRY(json_parse({texts[0]})) IS NOT NULL, {sql})"

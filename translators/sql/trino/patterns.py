@@ -23,11 +23,11 @@ _POSIX = {
 }
 _WORD = f"[{_PERL['w']}]"
 _BOUNDARY = f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))"
-_OUTSIDE = {r"\b": _BOUNDARY, r"\B": f"(?!{_BOUNDARY})", "(?P<": "(?<"}
+_OUTSIDE = {r"\b": _BOUNDARY, r"\B": f"(?!{_BOUNDARY})"}
 _ESCAPE = r"\\[pP](?:\{\^?\w+\}|\w)|\\x\{\w+\}|\\."
 _PIECE = re.compile(
     rf"\\Q.*?(?:\\E|$)|{_ESCAPE}|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*\]"
-    r"|\(\?P<|\(\?[a-zA-Z-]+[:)]|\{\d+(?:,\d*)?\}|[${]",
+    r"|\(\?P?<\w+>|\(\?[a-zA-Z-]+[:)]|\{\d+(?:,\d*)?\}|[${]|[fsFS](?=[filstFILST])",
     re.DOTALL,
 )
 _MEMBER = re.compile(rf"{_ESCAPE}|\[:\^?\w+:\]|[\[\]&]", re.DOTALL)
@@ -42,9 +42,14 @@ def for_joni(pattern: str) -> str:
         piece = found[0]
         if piece.startswith(r"\Q"):
             return re.escape(piece[2:].removesuffix(r"\E"))
+        if piece.startswith("(?P<"):
+            return piece.replace("P", "", 1)
         if piece.startswith("["):
             opening = "[^" if piece.startswith("[^") else "["
             return opening + _MEMBER.sub(lambda m: _member(m[0]), piece[len(opening) : -1]) + "]"
+        # Joni would let one character, such as ß, stand for this letter and the next.
+        if len(piece) == 1 and piece.isalpha():
+            return f"(?:{piece}|(?!))" if "i" in flags else piece
         if piece == "$":
             return piece if "m" in flags else r"\z"
         if piece[0] == "\\" and piece[1] in "dws":
@@ -53,6 +58,8 @@ def for_joni(pattern: str) -> str:
             _member(piece) if piece == "{" or piece[0] == "\\" else piece
         )
 
+    if "i" in flags and any(len(char.casefold()) > 1 for char in pattern):
+        raise refusal("a regular expression that ignores the case of a letter such as ß")
     return _PIECE.sub(respell, pattern)
 
 
