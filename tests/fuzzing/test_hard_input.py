@@ -140,7 +140,7 @@ def test_no_arrow_type_spoils_a_table(tmp_path, values, alone, beside_text):
     ("text", "reason"),
     [
         ('SELECT "\0" FROM (VALUES ?)', "NUL"),
-        ("SELECT CAST(NULL AS INTERVAL DAY TO )", "line 1"),
+        ("SELECT CAST(NULL AS INTERVAL DAY TO )", "is not supported"),
         ("SELECT array_agg(ORDER BY 1)", "needs an argument"),
         ("SELECT at_timezone(TIMESTAMP '2024-01-01 00:00:00 UTC' -> ROW(v))", "line 1"),
     ],
