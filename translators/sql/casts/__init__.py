@@ -46,7 +46,8 @@ def limited_text(value: Expression, length: int, zone: str) -> Expression:
     sql = f"left($0, {length})"
     if value.type != t.VARCHAR:
         sql = unless(f"length($0) > {length}", f"too long for varchar({length}): ", "$0", "$0")
-    return Call("limited_text", (cast(value, t.VARCHAR, zone),), t.VARCHAR, sql)
+    name = "cut_text" if value.type == t.VARCHAR else "limited_text"
+    return Call(name, (cast(value, t.VARCHAR, zone), Constant(length, t.BIGINT)), t.VARCHAR, sql)
 
 
 @lru_cache(maxsize=1024)

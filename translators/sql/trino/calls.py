@@ -20,7 +20,6 @@ _INFIX = {"and", "or", "=", "<>", "<", "<=", ">", ">=", "+", "-", "*", "/", "%"}
 _INFIX |= {"is distinct from", "is not distinct from"}
 _REFUSED = {
     "approx_most_frequent": "approx_most_frequent",
-    "limited_text": "a cast to varchar(n)",
     "sha224": "sha224",
     "sha384": "sha384",
 }
@@ -134,6 +133,16 @@ def _like_column(call: p.Call, texts: Texts) -> str:
     return f"({texts[0]} LIKE {texts[1]})"
 
 
+def _limited_text(_: p.Call, texts: Texts) -> str:
+    """The failure is a cast that cannot succeed, since TRY does not catch `fail`."""
+    failure = "CAST(CAST('too long: ' || v AS boolean) AS varchar)"
+    return _let(f"v -> IF(length(v) > {texts[1]}, {failure}, v)", texts[0])
+
+
+def _codepoint(call: p.Call, texts: Texts) -> str:
+    return f"codepoint(CAST({_limited_text(call, [texts[0], '1'])} AS varchar(1)))"
+
+
 def _match_text(call: p.Call, texts: Texts) -> str:
     words, *fields = call.arguments
     assert isinstance(words, p.Constant)
@@ -192,11 +201,14 @@ _SPECIAL: dict[str, Callable[[p.Call, Texts], str]] = {
     "case": _case,
     "cast": _cast,
     "coalesce": lambda _, texts: f"coalesce({', '.join(texts)})" if texts[1:] else texts[0],
+    "codepoint": _codepoint,
+    "cut_text": lambda _, texts: f"substr({texts[0]}, 1, {texts[1]})",
     "in": _in,
     "is_null": lambda _, texts: f"({texts[0]} IS NULL)",
     "let": lambda _, texts: _let(*texts),
     "like": lambda _, texts: f"({texts[0]} LIKE {texts[1]} ESCAPE '\\')",
     "like_column": _like_column,
+    "limited_text": _limited_text,
     "match_text": _match_text,
     "member": lambda _, texts: f"({texts[0]})[{texts[1]}]",
     "normalize": lambda call, texts: (
