@@ -8,10 +8,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from opsql.connectors.contract import Aggregate, Grouping, Scan, TimeBucket
-from opsql.schema import TableSchema
+from opsql.schema import NANOSECONDS_IN, TableSchema
 
 _MERGED_ROWS = 2**18
-_NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def can_group(grouping: Grouping, schema: TableSchema) -> bool:
@@ -30,7 +29,7 @@ def key_values(key: str | TimeBucket, batch: pa.RecordBatch) -> pa.Array:
     if isinstance(key, str):
         return batch[key]
     times = batch[key.field]
-    unit = _NS_PER_UNIT[times.type.unit]
+    unit = NANOSECONDS_IN[times.type.unit]
     ticks = times.cast(pa.int64()).fill_null(0).to_numpy()
     starts = round_down(ticks, key.width_ns // unit, key.origin_ns // unit)
     return pa.array(starts, times.type, mask=times.is_null().to_numpy(zero_copy_only=False))

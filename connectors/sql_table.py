@@ -22,11 +22,10 @@ from opsql.connectors.predicates import (
     Regex,
     fields_of,
 )
-from opsql.schema import TableSchema
+from opsql.schema import NANOSECONDS_IN, TableSchema
 from opsql.tokens import Phrase
 
 ValueTest = In | Compare | Exists | Like | Regex
-NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 # ClickHouse refuses a statement over 256 KiB by default, and Trino one over 1 MB.
 _LONGEST_CONDITION = 100_000
@@ -149,7 +148,7 @@ class SqlTable(ABC):
 
     def _key(self, key: str | TimeBucket) -> str | None:
         if isinstance(key, TimeBucket):
-            tick = NANOSECONDS[self.schema.by_name[key.field].type.unit]
+            tick = NANOSECONDS_IN[self.schema.by_name[key.field].type.unit]
             return None if key.width_ns % tick or key.origin_ns % tick else self._bucket(key)
         # Sources disagree on whether the two zeros, and all NaNs, are one group.
         floating = pa.types.is_floating(self.schema.by_name[key].type)

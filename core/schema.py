@@ -15,6 +15,7 @@ POSITION = "_position"
 TIME_FIELD_NAMES = ("@timestamp", "timestamp", "time", "ts")
 MESSAGE_FIELD_NAMES = frozenset({"message", "msg", "body", "log", "content", "line"})
 TIME_TYPE = pa.timestamp("ns", "UTC")
+NANOSECONDS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 class Kind(StrEnum):

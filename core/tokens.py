@@ -5,9 +5,10 @@ are written without spaces, so each of their characters is a token and a word is
 """
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -50,6 +51,20 @@ _ASCII = _Classes(letter="[[:alnum:]]", separator="[^[:alnum:]]", edge="[^[:alnu
 def fold_character(char: str) -> str:
     """Simple case folding: one character for one, as a regex's `(?i)` has it."""
     return next(folded for folded in (char.casefold(), char.lower(), char) if len(folded) == 1)
+
+
+def folding_to(char: str) -> str:
+    """The other characters that fold to this one."""
+    return _unfolded().get(char, "")
+
+
+@cache
+def _unfolded() -> dict[str, str]:
+    spellings: dict[str, str] = defaultdict(str)
+    for char in map(chr, range(0x1F000)):
+        if (folded := fold_character(char)) != char:
+            spellings[folded] += char
+    return spellings
 
 
 def fold(text: str) -> str:

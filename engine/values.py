@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from opsql.errors import DataError
+from opsql.schema import NANOSECONDS_IN
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-NANOSECONDS_IN = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def to_python(column: pa.Array) -> list[Any]:

@@ -12,14 +12,13 @@ from opsql.connectors.clickhouse.types import STRING, Column, ColumnType, quote
 from opsql.connectors.contract import Aggregate, Scan, Table, TimeBucket
 from opsql.connectors.predicates import Compare, Exists, In, Like, Regex, Value
 from opsql.connectors.sql_table import (
-    NANOSECONDS,
     Condition,
     SqlTable,
     ValueTest,
     certain_substrings,
     without_idle_escapes,
 )
-from opsql.schema import TableSchema
+from opsql.schema import NANOSECONDS_IN, TableSchema
 from opsql.tokens import Phrase
 
 if TYPE_CHECKING:
@@ -85,7 +84,7 @@ class ClickHouseTable(SqlTable):
 
     def _bucket(self, bucket: TimeBucket) -> str:
         column = self._columns[bucket.field]
-        tick = NANOSECONDS[column.type.arrow.unit]
+        tick = NANOSECONDS_IN[column.type.arrow.unit]
         width, origin = bucket.width_ns // tick, bucket.origin_ns % bucket.width_ns // tick
         shifted = f"{column.shown} - {origin}" if origin else column.shown
         return f"toInt64({column.shown} - positiveModulo({shifted}, {width}))"

@@ -11,8 +11,7 @@ from uuid import UUID
 import pyarrow as pa
 
 from opsql.connectors.predicates import Value
-from opsql.connectors.sql_table import NANOSECONDS
-from opsql.schema import Field, Kind
+from opsql.schema import NANOSECONDS_IN, Field, Kind
 
 _EPOCH = date(1970, 1, 1)
 _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "`": "\\`", "\0": "\\0", "\n": "\\n"})
@@ -47,7 +46,7 @@ class ColumnType:
         if isinstance(value, date):
             return str((value - _EPOCH).days)
         if pa.types.is_timestamp(self.arrow):
-            return str(int(value) // NANOSECONDS[self.arrow.unit])
+            return str(int(value) // NANOSECONDS_IN[self.arrow.unit])
         return str(self.literal(value))
 
 
@@ -100,7 +99,7 @@ def _date_time_64(digits: str = "3", *_: str) -> ColumnType:
     unit, name = (("ms", "Milli"), ("us", "Micro"), ("ns", "Nano"))[max(int(digits) - 1, 0) // 3]
 
     def literal(ns: int) -> str | None:
-        ticks = ns // NANOSECONDS[unit]
+        ticks = ns // NANOSECONDS_IN[unit]
         return f"fromUnixTimestamp64{name}(toInt64({ticks}), 'UTC')" if 0 <= ns < 2**63 else None
 
     show = _call(f"toUnixTimestamp64{name}")

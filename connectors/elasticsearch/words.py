@@ -5,13 +5,11 @@ The standard analyzer keeps `api.example.com` and `user_id` whole, so its own `m
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
 
 from opsql.connectors.elasticsearch.client import Json
 from opsql.connectors.elasticsearch.queries import ALL, NONE, Selection, all_of, any_of, none_of
-from opsql.tokens import Phrase, fold_character, has_wildcard
+from opsql.tokens import Phrase, folding_to, has_wildcard
 
 _LONGEST_REGEX = 1000
 """The default of `index.max_regex_length`."""
@@ -64,20 +62,11 @@ def _fits(*patterns: str) -> bool:
     return all(len(pattern.encode("utf-16-le")) <= 2 * _LONGEST_REGEX for pattern in patterns)
 
 
-@cache
-def _unfolded() -> dict[str, str]:
-    spellings: dict[str, str] = defaultdict(str)
-    for char in map(chr, range(0x1F000)):
-        if (folded := fold_character(char)) != char:
-            spellings[folded] += char
-    return spellings
-
-
 def _any_case(char: str) -> str:
     if char.isascii():
         others = char.upper().replace(char, "") + {"k": "\u212a", "s": "\u017f"}.get(char, "")
     else:
-        others = _unfolded().get(char, "")
+        others = folding_to(char)
     return f"[{char}{others}]" if others else char
 
 

@@ -8,7 +8,6 @@ import pyarrow as pa
 from opsql.connectors.contract import Aggregate, TimeBucket
 from opsql.connectors.predicates import Compare, Exists, In, Like, Regex
 from opsql.connectors.sql_table import (
-    NANOSECONDS,
     Condition,
     SqlTable,
     ValueTest,
@@ -18,7 +17,7 @@ from opsql.connectors.sql_table import (
 from opsql.connectors.trino.statements import Cluster, Statement
 from opsql.connectors.trino.types import ColumnType, from_json
 from opsql.errors import DataError
-from opsql.schema import TableSchema
+from opsql.schema import NANOSECONDS_IN, TableSchema
 from opsql.tokens import Phrase
 from opsql.translators.sql.trino.values import quote
 
@@ -76,7 +75,7 @@ class TrinoTable(SqlTable):
         origin = bucket.origin_ns % bucket.width_ns // _MILLISECOND_NS
         seconds = f"date_diff('second', TIMESTAMP '1970-01-01', date_trunc('second', {time}))"
         ms = f"({seconds} * 1000 + millisecond({time}))"
-        ticks = _MILLISECOND_NS // NANOSECONDS[self.schema.by_name[bucket.field].type.unit]
+        ticks = _MILLISECOND_NS // NANOSECONDS_IN[self.schema.by_name[bucket.field].type.unit]
         return f"({ms} - (({ms} - {origin}) % {width} + {width}) % {width}) * {ticks}"
 
     def _aggregate(self, aggregate: Aggregate) -> str:

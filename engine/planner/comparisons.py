@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from opsql.connectors.contract import TimeBucket
 from opsql.connectors.predicates import And, Compare, In, Or, Predicate, Value
-from opsql.engine.values import EPOCH, NANOSECONDS_IN
-from opsql.schema import Field
+from opsql.engine.values import EPOCH
+from opsql.schema import NANOSECONDS_IN, Field
 from opsql.translators.sql import plan as p
 from opsql.translators.sql.types import INTEGER_BITS, Type
 from opsql.types import LARGEST_EXACT_DOUBLE

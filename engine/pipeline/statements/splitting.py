@@ -21,10 +21,9 @@ from opsql.engine.pipeline.matching import Found, combine, lists_by_python, with
 from opsql.engine.pipeline.values import Constant
 from opsql.engine.pipeline.words import statement
 from opsql.errors import DataError
+from opsql.schema import NANOSECONDS_IN
 
 MAX_COPIES_BYTES = 2**29
-
-_UNITS_NS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def _check_copies(events: Events, counts: values.Rows, replaced: str) -> None:
@@ -113,7 +112,7 @@ def e_to_metric(
             text = present(events, field, may_be_absent=ignore_none_labels)
             pairs.append(f"{label}#$#" + pl.lit(text))
         joined = pl.select(pl.concat_str(pairs, separator="|", ignore_nulls=True)).to_series()
-        constants = map(Constant, (_UNITS_NS[time_precision], time.time_ns()))
+        constants = map(Constant, (NANOSECONDS_IN[time_precision], time.time_ns()))
         times = Scalar(_nanoseconds)(reader(time_field), *constants)(events)
         shared = {"__labels__": Column(joined), "__time_nano__": Column.of(times, len(events))}
         parts, rows = [], []

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opsql.engine.values import NANOSECONDS_IN
 from opsql.interfaces.formats.cells import as_text
-from opsql.schema import MESSAGE_FIELD_NAMES, POSITION, TIME
+from opsql.schema import MESSAGE_FIELD_NAMES, NANOSECONDS_IN, POSITION, TIME
 
 _LEVEL_FIELDS = ("level", "log.level", "severity", "severity_text", "loglevel", "levelname", "lvl")
 _SPELLINGS = {

@@ -1,11 +1,8 @@
 """RE2's patterns for Joni, Trino's engine, wherever the two read the same text differently."""
 
 import re
-import sys
-from collections import defaultdict
-from functools import cache
 
-from opsql.tokens import Phrase, fold_character
+from opsql.tokens import Phrase, folding_to
 from opsql.translators.sql.trino.values import refusal
 
 _PERL = {"d": "0-9", "w": "0-9A-Za-z_", "s": r"\t\n\f\r "}
@@ -67,7 +64,7 @@ def phrase_for_joni(phrase: Phrase) -> str:
     """Without `(?i)`, under which Joni would take one character for two, as in ß and ss."""
 
     def in_any_case(found: re.Match[str]) -> str:
-        return "".join(f"[{_spellings().get(char, char)}]" for char in found[1])
+        return "".join(f"[{char}{folding_to(char)}]" for char in found[1])
 
     return for_joni(re.sub(r"\(\?i:([^)]*)\)", in_any_case, phrase.regex))
 
@@ -87,13 +84,3 @@ def _member(piece: str) -> str:
     if letter == "C" or letter.isdigit():
         raise refusal(f"{piece} in a regular expression")
     return r"\x0B" if letter == "v" else piece
-
-
-@cache
-def _spellings() -> dict[str, str]:
-    """The characters that fold to each one."""
-    found: dict[str, str] = defaultdict(str)
-    for char in map(chr, range(min(sys.maxunicode, 0x1F000))):
-        if char.lower() != char or char.upper() != char:
-            found[fold_character(char)] += char
-    return dict(found)

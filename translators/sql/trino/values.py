@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from opsql.errors import NotSupportedError
+from opsql.schema import NANOSECONDS_IN
 from opsql.translators.sql import plan as p
 from opsql.translators.sql import types as t
-
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 
 def refusal(what: str) -> NotSupportedError:
@@ -124,5 +123,5 @@ def restored(sql: str, stored: pa.DataType, zone: str, *, counts: bool, depth: i
         return sql
     if not counts:
         return typed(f"with_timezone({sql}, 'UTC')", of)
-    nanos = sql if stored.unit == "ns" else f"{sql} * DECIMAL '{_NANOSECONDS[stored.unit]}'"
+    nanos = sql if stored.unit == "ns" else f"{sql} * DECIMAL '{NANOSECONDS_IN[stored.unit]}'"
     return typed(f"at_timezone(from_unixtime_nanos({nanos}), 'UTC')", of)
