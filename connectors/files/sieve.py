@@ -2,7 +2,8 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from mmap import mmap
 
 import hyperscan
 
@@ -13,8 +14,8 @@ from opsql.tokens import Phrase, fold_character
 # With more hits than this, looking at each costs more than parsing everything.
 _BYTES_FOR_EACH_HIT = 2**12
 _LONGEST_NEEDLE = 24
-_FIRST_WINDOW_BYTES = 2**10
-_LAST_WINDOW_BYTES = 2**20
+# Beyond this, any line is taken to open an event.
+_LONGEST_EVENT_BYTES = 2**20
 # A byte that is not UTF-8 is spelled so once it is parsed.
 _SPELLS_STRAY_BYTE = re.compile(r"x?[89a-f]?[0-9a-f]")
 _LAST_CASED = 0x1E943
@@ -22,8 +23,7 @@ _LAST_CASED = 0x1E943
 OVERLAP_BYTES = 4 * _LONGEST_NEEDLE
 
 Span = tuple[int, int]
-Read = Callable[[int, int], Data]
-"""Gives as many bytes from an offset as there are, up to a count."""
+Text = Data | mmap
 
 
 def needle_of(phrases: Iterable[Phrase]) -> str | None:
@@ -87,40 +87,34 @@ def _any_of(choices: Iterable[str]) -> str:
     return f"(?:{'|'.join(sorted(set(choices)))})"
 
 
-def events_around(spans: Iterable[Span], read: Read, first: int) -> Iterator[Data]:
+def events_around(spans: Iterable[Span], data: Text, first: int) -> Iterator[Data]:
     """The text of the events that the spans touch, and of few others. Each comes once."""
     done = first
     for start, end in spans:
-        window = _FIRST_WINDOW_BYTES
-        while end > done:
-            begin = max(start - window, done)
-            data = read(begin, end - begin + window)
-            gives_up = window > _LAST_WINDOW_BYTES
-            opening = _opening_before(data, max(start - begin, 0), gives_up)
-            closing = _opening_after(data, end - 1 - begin, gives_up)
-            if opening is None and begin == done:
-                opening = 0
-            if closing is None and len(data) < end - begin + window:
-                closing = len(data)
-            if opening is not None and closing is not None:
-                yield data[opening:closing]
-                done = max(begin + closing, end)
-            window *= 4
+        if end <= done:
+            continue
+        line = data.rfind(b"\n", done, start) + 1 or done
+        if (alone := OBJECT_LINE.match(data, line)) and end <= alone.end():
+            opening, done = alone.span()
+        else:
+            opening, done = _opening_before(data, line, done), _opening_after(data, end - 1)
+        yield data[opening:done]
 
 
-def _opening_before(data: Data, at: int, any_line: bool) -> int | None:
-    while (at := data.rfind(b"\n", 0, at)) >= 0:
-        if any_line or OBJECT_LINE.match(data, at + 1):
-            return at + 1
-        # The line before it must be in view as well.
-        if (previous := data.rfind(b"\n", 0, at)) >= 0 and SURELY_OPENS.match(data, previous):
-            return at + 1
-    return None
+def _opening_before(data: Text, line: int, floor: int) -> int:
+    at = line
+    while at > floor and not OBJECT_LINE.match(data, at):
+        previous = data.rfind(b"\n", floor, at - 1)
+        if previous >= 0 and SURELY_OPENS.match(data, previous):
+            break
+        if line - at > _LONGEST_EVENT_BYTES:
+            return line
+        at = previous + 1 or floor
+    return at
 
 
-def _opening_after(data: Data, at: int, any_line: bool) -> int | None:
-    line = data.rfind(b"\n", 0, at)
-    found = (line >= 0 and OBJECT_LINE.match(data, line + 1)) or SURELY_OPENS.search(data, line)
-    if found:
+def _opening_after(data: Text, at: int) -> int:
+    line, limit = data.rfind(b"\n", 0, at), at + _LONGEST_EVENT_BYTES
+    if found := OBJECT_LINE.match(data, line + 1) or SURELY_OPENS.search(data, line, limit):
         return found.end()
-    return (data.find(b"\n", at) + 1 or None) if any_line else None
+    return (limit < len(data) and data.find(b"\n", at) + 1) or len(data)

@@ -39,7 +39,6 @@ FILE = "_file"
 
 _SCAN_BYTES = 2**20
 _TASK_BYTES = 2**24
-_FEW_HITS = 200
 
 
 class Job(NamedTuple):
@@ -129,15 +128,16 @@ class Gathering:
     ) -> Iterator[Data]:
         # The first events show which fields there are, even if nothing matches.
         sample = [] if self._words_only else [(0, lines.first + 1)]
-        if isinstance(content, File) and content.is_plain and not content.head.startswith(b"\0"):
-            with closing(_hits(content, sieve)) as hits:
-                read = partial(_read, content.fileno())
-                yield from events_around(chain(sample, hits), read, lines.first)
+        if isinstance(content, File) and content.is_plain and content.head[:1].strip(b"\0"):
+            # Copying the bytes out would take longer than scanning them.
+            mapped = mmap.mmap(content.fileno(), 0, access=mmap.ACCESS_READ)
+            with closing(_hits(content, mapped, sieve)) as hits:
+                yield from events_around(chain(sample, hits), mapped, lines.first)
             return
         for block in reader.blocks():
             assert isinstance(block, TextBlock)
             data = block.data.lstrip(b"\0")
-            yield from events_around([*sample, *sieve.hits(data)], partial(_slice, data), 0)
+            yield from events_around([*sample, *sieve.hits(data)], data, 0)
             sample = []
 
     def _events(self, job: Job) -> Iterator[pa.RecordBatch]:
@@ -202,37 +202,23 @@ def _plain_lines(reader: Reader) -> LinesWithTraces | None:
     return syntax if isinstance(syntax, LinesWithTraces) else None
 
 
-def _hits(file: File, sieve: Sieve) -> Generator[Span, None, None]:
-    """Each hit takes the interpreter's lock, so where they are many one thread is quicker."""
-    spans: list[Span] = []
-    tasks = range(0, file.status.st_size, _TASK_BYTES)
-    scans = work_ahead(
-        partial(_scan, file, sieve), tasks, before_pause=lambda _: len(spans) > _FEW_HITS
-    )
-    with closing(scans):
-        for _, scan in scans:
-            yield from (spans := scan.result())
+def _hits(file: File, mapped: mmap.mmap, sieve: Sieve) -> Generator[Span, None, None]:
+    def is_whole() -> bool:
+        """To touch a page that truncation has taken away would kill the process."""
+        return os.fstat(file.fileno()).st_size >= len(mapped)
 
+    def scan(start: int) -> list[Span]:
+        view, starts = memoryview(mapped), range(start, start + _TASK_BYTES, _SCAN_BYTES)
+        pieces = ((view[at : at + _SCAN_BYTES + OVERLAP_BYTES], at) for at in starts if is_whole())
+        return [span for piece, at in pieces if piece for span in sieve.hits(piece, at)]
 
-def _scan(file: File, sieve: Sieve, start: int) -> list[Span]:
-    """Copying the bytes out would take longer than scanning them, so they are mapped."""
-    size = min(os.fstat(file.fileno()).st_size - start, _TASK_BYTES + OVERLAP_BYTES)
-    if size <= 0:
-        return []
-    view = memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ, offset=start))
-    return [
-        span
-        for at in range(0, min(size, _TASK_BYTES), _SCAN_BYTES)
-        for span in sieve.hits(view[at : at + _SCAN_BYTES + OVERLAP_BYTES], start + at)
-    ]
-
-
-def _read(descriptor: int, offset: int, count: int) -> bytes:
-    return os.pread(descriptor, count, offset)
-
-
-def _slice(data: Data, offset: int, count: int) -> Data:
-    return data[offset : offset + count]
+    with closing(work_ahead(scan, range(0, len(mapped), _TASK_BYTES))) as scans:
+        for start, spans in scans:
+            found = spans.result()
+            if not is_whole():
+                raise errors.DataError("it was truncated during the search")
+            yield from found
+            mapped.madvise(mmap.MADV_DONTNEED, start, _TASK_BYTES)
 
 
 def _merged(texts: Iterable[Data]) -> Iterator[bytearray]:

@@ -5,12 +5,14 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from functools import partial
 
 import pyarrow as pa
 
 from opsql.connectors.files.names import expand
 from opsql.connectors.files.reading import Reading
 from opsql.engine.ingest.file_search import Gathering
+from opsql.engine.ingest.ordered import work_ahead
 from opsql.interfaces.cli.search_lines import LineWriter
 from opsql.timestamps import check_zone
 from opsql.tokens import Phrase
@@ -83,6 +85,5 @@ def write_lines(
     on_terminal = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     colour = arguments.color == "always" or (arguments.color == "auto" and on_terminal)
     writer = LineWriter(phrases, arguments.tz, colour=colour)
-    for batch in events:
-        if batch.num_rows:
-            sys.stdout.buffer.write(writer.render(batch, bare=bare))
+    for _, lines in work_ahead(partial(writer.render, bare=bare), filter(len, events)):
+        sys.stdout.buffer.write(lines.result())

@@ -1,12 +1,13 @@
 """Writes events one to a line: the time, the message, and the other fields as name=value."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.engine.ingest.file_search import FILE
-from opsql.interfaces.formats.cells import as_text, printable, printable_column
+from opsql.interfaces.formats.cells import as_text, may_hold, printable, printable_column
 from opsql.interfaces.highlighting import highlighter
 from opsql.schema import MESSAGE_FIELD_NAMES, TIME, TIME_FIELD_NAMES
 from opsql.tokens import Phrase
@@ -40,11 +41,11 @@ class LineWriter:
                 values = pc.if_else(pc.equal(values, times), None, values)
             if values.null_count < len(values):
                 parts.append(self._pair(name, values))
-        spaced = (_glued(" ", part).fill_null("") for part in parts)
-        lines = _glued(*spaced, pa.repeat("\n", events.num_rows))
-        return string_buffers(pc.replace_substring_regex(lines, "^ ", "", max_replacements=1))[
-            0
-        ].data
+        # Arrow leaves out a row in which every part is null.
+        present = reduce(pc.or_, map(pc.is_valid, parts), pa.repeat(False, events.num_rows))
+        parts.append(pc.if_else(present, pa.scalar(None, pa.string()), ""))
+        lines = pc.binary_join_element_wise(*parts, " ", null_handling="skip")
+        return string_buffers(_glued(lines, "\n"))[0].data
 
     def _times(self, times: pa.Array) -> pa.Array:
         if not pa.types.is_timestamp(times.type):
@@ -59,7 +60,8 @@ class LineWriter:
         if pa.types.is_timestamp(values.type) and values.type.tz:
             values = values.cast(pa.timestamp(values.type.unit, self._zone))
         text = as_text(values)
-        if pa.types.is_string(values.type):
+        is_string = pa.types.is_string(values.type)
+        if is_string and (may_hold(text, ' "=') or pc.equal(text, "").true_count):
             unclear = pc.match_substring_regex(text, '[ "=]|^$')
             if unclear.true_count:
                 escaped = pc.replace_substring_regex(text, r'["\\]', r"\\\0")
@@ -98,12 +100,14 @@ def _glued(*parts: pa.Array | str) -> pa.Array:
 
 def _as_lines(messages: pa.Array) -> pa.Array:
     """Tabs and line breaks stay. Later lines are indented, so that none can pass for an event."""
+    if not may_hold(messages, "\r\n\t"):
+        return printable_column(messages)
     messages = pc.replace_substring_regex(pc.ascii_rtrim(messages, "\r\n"), "\n([^ \t])", "\n  \\1")
     return _printable_between(messages, "\n\t")
 
 
 def _printable_between(text: pa.Array, separators: str) -> pa.Array:
-    if not separators or not pc.match_substring_regex(text, f"[{separators}]").true_count:
+    if not separators or not may_hold(text, separators):
         return printable_column(text)
     pieces = pc.split_pattern(text.fill_null(""), separators[0])
     inner = _printable_between(pieces.flatten(), separators[1:])

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.engine.values import to_python
+from opsql.types import string_buffers
 
 # Control characters, and the marks that make a terminal reorder or break a line.
 _UNSAFE = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
@@ -28,7 +29,16 @@ def printable(text: str) -> str:
     return re.sub(_UNSAFE, _escape, text)
 
 
+def may_hold(texts: pa.Array, characters: str) -> bool:
+    """Of ASCII characters. A look at all the bytes is many times quicker than one at each value."""
+    data = string_buffers(texts)[0]
+    return any((data == ord(character)).any() for character in characters)
+
+
 def printable_column(texts: pa.Array) -> pa.Array:
+    data = string_buffers(texts)[0]
+    if ord(" ") <= data.min(initial=ord(" ")) and data.max(initial=0) <= ord("~"):
+        return texts
     unsafe = pc.match_substring_regex(texts, _UNSAFE)
     if not unsafe.true_count:
         return texts
@@ -63,7 +73,9 @@ def as_json(column: pa.Array) -> pa.Array:
     elif pa.types.is_floating(data_type):
         text = pc.if_else(pc.is_finite(column), text, _quoted(text))
     elif not (is_number(data_type) or pa.types.is_boolean(data_type)):
-        text = pc.replace_substring(pc.replace_substring(text, "\\", "\\\\"), '"', '\\"')
+        for special in '\\"':
+            if may_hold(text, special):
+                text = pc.replace_substring(text, special, f"\\{special}")
         text = _quoted(printable_column(text))
     return text.fill_null("null")
 

@@ -67,17 +67,27 @@ class _Vocabulary:
 
     def read(self, values: pa.Array, *, keep_ids: bool) -> tuple[Array, Array, Array]:
         """Each token's term, where each value's tokens end, and the hashes of the other tokens."""
-        chunks = []
-        done = 0
+        # Only the pages that are written take memory. A token and its separator are two bytes.
+        tokens = np.empty((values.nbytes + len(values)) // 2, np.int32)
+        hashes, row_ends = np.empty(len(tokens), np.uint32), np.empty(len(values), np.uint32)
+        done = hashed = 0
         for start in range(0, len(values), _CHUNK_VALUES):
             data, offsets = _respelled(*string_buffers(values.slice(start, _CHUNK_VALUES)))
-            tokens, row_ends, hashes, self._count = kernels.tokenize_chunk(
-                data, offsets, self._slots, self._terms, self._count, keep_ids, self.byte_pairs
+            ends = row_ends[start : start + _CHUNK_VALUES]
+            found = tokens[done:], ends, hashes[hashed:]
+            self._count, more = kernels.tokenize_chunk(
+                data,
+                offsets,
+                self._slots,
+                self._terms,
+                self._count,
+                keep_ids,
+                self.byte_pairs,
+                found,
             )
-            chunks.append((tokens, row_ends + np.uint32(done), hashes))
-            done += len(tokens)
-        tokens, row_ends, hashes = map(np.concatenate, zip(*chunks, strict=True))
-        return tokens, row_ends, hashes
+            ends += done
+            done, hashed = int(ends[-1]), hashed + more
+        return tokens[:done], row_ends, hashes[:hashed]
 
     def terms(self) -> Array:
         terms = self._terms[: self._count].view(f"S{MAX_TERM_BYTES}").ravel()

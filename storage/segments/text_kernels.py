@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from opsql.storage.segments import text_layout
@@ -14,6 +15,7 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHORTEST_ID_BYTES = 6
+_SPARE_BYTES = 64
 
 
 def _kernel(function: Function) -> Function:
@@ -22,11 +24,6 @@ def _kernel(function: Function) -> Function:
 
 _mix = _kernel(text_layout.mix)
 
-# Lower-cases ASCII and turns separators to zero. `respell` has dealt with the other characters.
-_FOLDED = np.array(
-    [byte if byte > 127 else ord(chr(byte).lower()) * chr(byte).isalnum() for byte in range(256)],
-    np.uint8,
-)
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -58,22 +55,66 @@ def respell(data: Array, offsets: Array, points: Array, spellings: Array) -> tup
 
 
 @_kernel
-def _find_edges(data: Array, offsets: Array, folded: Array, edges: Array, row_ends: Array) -> None:
-    """Fold the bytes and note where tokens start and stop, with no branch to mispredict."""
+def _fold(data: Array, folded: Array) -> None:
+    """Lower-case ASCII and turn separators to zero. Unlike a table, arithmetic is vectorised."""
+    for at in range(len(data)):
+        byte = data[at]
+        lower = np.uint8(byte | 32)
+        is_kept = (np.uint8(byte - ord("0")) < 10) | (byte > 127)
+        folded[at] = lower if np.uint8(lower - ord("a")) < 26 else byte if is_kept else 0
+
+
+@_kernel
+def _token_bits(words: Array, at: np.uint64) -> np.uint64:
+    """A bit for each of 64 folded bytes that is not zero. Each such byte has bit 5 or bit 7."""
+    bits = np.uint64(0)
+    for place in range(0, 64, 8):
+        word = words[at + np.uint64(place)]
+        flags = (word >> np.uint64(5) | word >> np.uint64(7)) & np.uint64(0x0101010101010101)
+        bits |= flags * np.uint64(0x0102040810204080) >> np.uint64(56) << np.uint64(place)
+    return bits
+
+
+@_kernel
+def _find_edges(words: Array, offsets: Array, edges: Array, row_ends: Array) -> None:
+    """Note where tokens start and stop. Unsigned indices spare numba its test for negative ones."""
     one = np.uint64(1)
     count = np.uint64(0)
     for row in range(len(offsets) - 1):
-        inside = False
-        # Unsigned indices spare numba its test for negative ones.
-        for at in range(np.uint64(offsets[row]), np.uint64(offsets[row + 1])):
-            byte = _FOLDED[data[at]]
-            folded[at] = byte
-            edges[count] = at
-            count += np.uint64((byte != 0) != inside)
-            inside = byte != 0
-        edges[count] = offsets[row + 1]
-        count += np.uint64(inside)
+        inside = np.uint64(0)
+        for at in range(offsets[row], offsets[row + 1] + 1, 64):
+            bits, left = _token_bits(words, np.uint64(at)), offsets[row + 1] - at
+            bits &= (one << np.uint64(left)) - one if left < 64 else bits
+            changes, inside = bits ^ (bits << one | inside), bits >> np.uint64(63)
+            while changes:
+                edges[count] = np.uint64(at) + trailing_zeros(changes)
+                changes &= changes - one
+                count += one
         row_ends[row] = count >> one
+
+
+@_kernel
+def _look_up_short(
+    words: Array, edges: Array, tokens: Array, slots: Array, terms: Array, rest: Array
+) -> int:
+    """Settle the known terms of under 8 bytes, and list the other tokens in `rest`.
+
+    With no branch to mispredict, the processor waits for many cache misses at once.
+    """
+    count = np.uint64(0)
+    last_slot = np.uint64(len(slots) - 1)
+    for index in range(len(tokens)):
+        start = np.uint64(edges[np.uint64(2 * index)])
+        size = np.uint64(edges[np.uint64(2 * index + 1)]) - start
+        first = words[start] & _FIRST_BYTES[min(size, np.uint64(8))]
+        tokens[index] = slots[_mix(np.uint64(0), first) >> np.uint64(40) & last_slot]
+        rest[index] = first
+    for index in range(len(tokens)):
+        term, first = tokens[index], rest[index]
+        is_known = (term != BLANK) & (terms[np.uint64(max(term, 0)), 0] == first)
+        rest[count] = index
+        count += np.uint64((not is_known) | (first >> np.uint64(56) != 0))
+    return int(np.int64(count))
 
 
 @_kernel
@@ -81,6 +122,7 @@ def _look_up(
     folded: Array,
     words: Array,
     edges: Array,
+    indices: Array,
     tokens: Array,
     hashes: Array,
     slots: Array,
@@ -91,9 +133,9 @@ def _look_up(
 ) -> tuple[int, int]:
     hashed = 0
     last_slot = np.uint64(len(slots) - 1)
-    for index in range(len(tokens)):
-        start = np.uint64(edges[np.uint64(2 * index)])
-        stop = np.uint64(edges[np.uint64(2 * index + 1)])
+    for index in indices:
+        start = np.uint64(edges[index + index])
+        stop = np.uint64(edges[index + index + np.uint64(1)])
         size = int(np.int64(stop - start))
         first = words[start] & _FIRST_BYTES[np.uint64(min(size, 8))]
         second = third = np.uint64(0)
@@ -142,21 +184,26 @@ def tokenize_chunk(
     term_count: int,
     keep_ids: bool,
     byte_pairs: Array,
-) -> tuple[Array, Array, Array, int]:
-    """Each token's term or BLANK, where each value's tokens end, the blanks' hashes, and the
-    new number of terms. `slots` is the hash table over `terms`; both grow in place."""
-    folded = np.empty(len(data) + 8, np.uint8)
-    edges = np.empty(len(data) + len(offsets), np.uint32)
-    row_ends = np.empty(len(offsets) - 1, np.uint32)
-    _find_edges(data, offsets, folded, edges, row_ends)
-    tokens = np.empty(row_ends[-1], np.int32)
-    hashes = np.empty(row_ends[-1], np.uint32)
+    found: tuple[Array, Array, Array],
+) -> tuple[int, int]:
+    """Gives the new number of terms, and that of the hashes.
+
+    `found` receives each token's term or BLANK, where each value's tokens end, and the blanks'
+    hashes. `slots` is the hash table over `terms`; both grow in place.
+    """
+    tokens, row_ends, hashes = found
+    folded = np.empty(len(data) + _SPARE_BYTES + 8, np.uint8)
     # The eight bytes from each offset, as one overlapping array.
-    words = np.ndarray(len(data), "<u8", folded.data, strides=(1,))
-    term_count, hashed = _look_up(
-        folded, words, edges, tokens, hashes, slots, terms, term_count, keep_ids, byte_pairs
+    words = np.ndarray(len(data) + _SPARE_BYTES, "<u8", folded.data, strides=(1,))
+    edges = np.empty(len(data) + len(offsets), np.uint32)
+    _fold(data, folded)
+    _find_edges(words, offsets, edges, row_ends)
+    tokens = tokens[: row_ends[-1]]
+    rest = np.empty(len(tokens), np.uint64)
+    rest = rest[: _look_up_short(words, edges, tokens, slots, terms, rest)]
+    return _look_up(
+        folded, words, edges, rest, tokens, hashes, slots, terms, term_count, keep_ids, byte_pairs
     )
-    return tokens, row_ends, hashes[:hashed].copy(), term_count
 
 
 @_kernel
