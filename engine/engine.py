@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import pyarrow as pa
 
 from opsql.connectors.contract import Connector
-from opsql.engine.access import Access, Role
+from opsql.engine.access import Access
 from opsql.engine.catalog.directory import Directory
 from opsql.engine.catalog.guesses import Guesses
 from opsql.engine.catalog.scope import Scope
@@ -94,8 +94,9 @@ class Engine:
         try:
             if keyword is None or keyword in QUERY_KEYWORDS:
                 is_sql = keyword is not None or language == "sql"
-                ask = partial(self._ask, text, parameters, is_sql)
-                return (self.config.catalogs and self._guessing(ask, scope)) or ask(scope)
+                prepare = partial(self._queries.prepare, text, parameters, is_sql=is_sql)
+                guessed = self._guessing(prepare, scope) if self.config.catalogs else None
+                return guessed or self._run(*prepare(scope), scope)
             if keyword not in STATEMENTS:
                 raise NotSupportedError(
                     f"{keyword} is not supported; to search for the word, put it in quotes"
@@ -112,15 +113,17 @@ class Engine:
                 raise misspelt_sql(text) or error from None
             raise
 
-    def _ask(self, text: str, parameters: Sequence[Any], is_sql: bool, scope: Scope) -> Result:
-        return self._run(*self._queries.prepare(text, parameters, scope, is_sql=is_sql), scope)
-
-    def _guessing(self, ask: Callable[[Scope], Result], whole: Scope) -> Result | None:
+    def _guessing(
+        self, prepare: Callable[[Scope], tuple[Plan, tuple[str, ...]]], whole: Scope
+    ) -> Result | None:
         """Saves the wait for each outside table's schema. None if one has changed after all."""
         guesses, control = Guesses(self._checkers), whole.control
         part = control.part()
         try:
-            result = ask(Scope(self._directory, whole.session, part, guesses))
+            scope = Scope(self._directory, whole.session, part, guesses)
+            plan, warnings = prepare(scope)
+            guesses.check()
+            result = self._run(plan, warnings, scope)
         except Error:
             if guesses.hold(control):
                 raise
@@ -196,14 +199,7 @@ class Engine:
         return count
 
     def require_writable(self, table: str, access: Access) -> None:
-        access.require(Role.WRITE, "storing events")
-        self._directory.seen_by(access).require_local(table)
-        if self.store.store.is_being_written(table) and table not in self.config.tables:
-            return
-        if kind := self._directory.derived_kind(table):
-            raise ProgrammingError(f"'{table}' is a {kind}, not a table of the store")
-        if not access.may_create and self._directory.kind_of(table) is None:
-            access.require_creation(table)
+        self._directory.require_writable(table, access)
 
     def close(self) -> None:
         self._checkers.shutdown(wait=False)

@@ -63,6 +63,16 @@ class Directory:
         if not self.allows(TableName(STORE_CATALOG, STORE_SCHEMA, table)):
             raise AccessError(f"this token may not use the table '{table}'")
 
+    def require_writable(self, table: str, access: Access) -> None:
+        access.require(Role.WRITE, "storing events")
+        self.seen_by(access).require_local(table)
+        if self.catalogs.store.store.is_being_written(table) and table not in self.logical:
+            return
+        if kind := self.derived_kind(table):
+            raise ProgrammingError(f"'{table}' is a {kind}, not a table of the store")
+        if not access.may_create and self.kind_of(table) is None:
+            access.require_creation(table)
+
     def _granted(self, catalog: str, schema: str) -> list[str]:
         tables = []
         for *place, table in self.access.tables or ():

@@ -14,16 +14,23 @@ class Guesses:
 
     def __init__(self, checkers: ThreadPoolExecutor) -> None:
         self._checkers = checkers
+        self._recalled: list[tuple[Connector, TableName, Table]] = []
         self._checks: list[Future[bool]] = []
 
     def recall(self, connector: Connector, name: TableName) -> Table | None:
         recall = getattr(connector, "recall_table", None)
         table: Table | None = recall and recall(name.schema, name.table)
         if table is not None:
-            self._checks.append(self._checkers.submit(_is_unchanged, connector, name, table))
+            self._recalled.append((connector, name, table))
         return table
 
+    def check(self) -> None:
+        """Best called once the query is planned, so that the checks run while it waits."""
+        recalled, self._recalled = self._recalled, []
+        self._checks += (self._checkers.submit(_is_unchanged, *guess) for guess in recalled)
+
     def hold(self, control: Control) -> bool:
+        self.check()
         while self._checks and wait(self._checks, POLL_SECONDS).not_done:
             control.check()
         return all(not check.exception() and check.result() for check in self._checks)

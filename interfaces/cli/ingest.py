@@ -7,13 +7,15 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opsql.connectors.files.reading import FORMATS, Reading
-from opsql.engine.engine import Engine
+from opsql.engine.catalog.directory import Directory
+from opsql.engine.config import load_config
+from opsql.engine.home import resolve_home
 from opsql.engine.ingest import Summary, ingest
 from opsql.errors import ProgrammingError
 from opsql.interfaces.terminal import showing_progress
@@ -45,11 +47,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     schema = arguments.schema and _read_schema(arguments.schema)
     summary = Summary()
-    with Engine(arguments.home) as engine:
-        pipeline = arguments.script and _compile(arguments.script, arguments.tz, engine)
+    # The query engine is slow to import, and only a script's lookups need it.
+    home = resolve_home(arguments.home)
+    directory = Directory(home, load_config(home))
+    with closing(directory.catalogs):
+        pipeline = arguments.script and _compile(arguments.script, arguments.tz, home)
+        directory.require_writable(arguments.table, directory.access)
         with _reporting(summary, arguments.table):
             ingest(
-                engine.store,
+                directory.catalogs.store,
                 arguments.files,
                 arguments.table,
                 pipeline=pipeline,
@@ -73,10 +79,11 @@ def _read_schema(file: Path) -> Any:
     return schema
 
 
-def _compile(file: Path, zone: str, engine: Engine) -> "Pipeline":
+def _compile(file: Path, zone: str, home: Path) -> "Pipeline":
     from opsql.engine.pipeline import Pipeline
+    from opsql.interfaces.cli.pipeline import fetch_table
 
-    return Pipeline.from_file(file, zone=zone, fetch_table=engine.read_table)
+    return Pipeline.from_file(file, zone=zone, fetch_table=partial(fetch_table, home))
 
 
 def _interruption() -> threading.Event:

@@ -100,7 +100,7 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _fetch_table(home: Path | None, name: str) -> pa.Table:
+def fetch_table(home: Path | None, name: str) -> pa.Table:
     from opsql.engine.engine import Engine
 
     with Engine(home) as engine:
@@ -112,7 +112,7 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
         "zone": arguments.tz,
         "reference_time": arguments.reference_time,
         "parameters": dict(arguments.param),
-        "fetch_table": partial(_fetch_table, arguments.home),
+        "fetch_table": partial(fetch_table, arguments.home),
     }
 
 

@@ -26,9 +26,10 @@ class DamagedIndexError(CorruptionError):
 
 
 class IndexWriter:
+    """Threads may add arrays at once. They are laid out by name, so the bytes do not vary."""
+
     def __init__(self) -> None:
-        self._body = bytearray()
-        self._arrays: dict[str, Any] = {}
+        self._arrays: dict[str, tuple[str, int, list[bytes]]] = {}
 
     def add(self, name: str, array: NDArray[Any]) -> None:
         pages = []
@@ -36,10 +37,8 @@ class IndexWriter:
             items = np.ascontiguousarray(array[start : start + _PAGE_ITEMS])
             # Like bytes side by side, so that the zeros of small numbers cost nothing.
             planes = np.ascontiguousarray(items.view(np.uint8).reshape(len(items), -1).T)
-            page = pa.compress(planes, "zstd", asbytes=True)
-            pages.append((len(self._body), len(page), xxh3_64_intdigest(page)))
-            self._body += page
-        self._arrays[name] = (array.dtype.str, len(array), pages)
+            pages.append(pa.compress(planes, "zstd", asbytes=True))
+        self._arrays[name] = array.dtype.str, len(array), pages
 
     def add_table(self, name: str, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
@@ -48,10 +47,16 @@ class IndexWriter:
         self.add(name, np.frombuffer(sink.getvalue(), np.uint8))
 
     def finish(self, facts: dict[str, Any]) -> bytearray:
-        directory = orjson.dumps({"facts": facts, "arrays": self._arrays})
-        self._body += directory
-        self._body += _TRAILER.pack(len(directory), xxh3_64_intdigest(directory), _MAGIC)
-        return self._body
+        body, arrays = bytearray(), {}
+        for name, (dtype, length, pages) in sorted(self._arrays.items()):
+            places = []
+            for page in pages:
+                places.append((len(body), len(page), xxh3_64_intdigest(page)))
+                body += page
+            arrays[name] = dtype, length, places
+        directory = orjson.dumps({"facts": facts, "arrays": arrays})
+        body += directory + _TRAILER.pack(len(directory), xxh3_64_intdigest(directory), _MAGIC)
+        return body
 
 
 class IndexFile:

@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,19 +26,26 @@ MAX_DISTINCT_VALUES = 2**16
 
 _LEAST_REPEATS = 8
 _SAMPLE_ROWS = 4096
+# One more than the cores, so that the longest columns do not finish alone.
+_WORKERS = min(os.cpu_count() or 1, 4) + 1
 
 
 def write_segment(stem: Path, batches: list[pa.RecordBatch]) -> SegmentSummary:
     """Write and fsync both files. The caller fsyncs their folder. `batches` is emptied."""
-    rows = _in_time_order(batches)
-    if not 0 < len(rows) <= MAX_SEGMENT_ROWS:
-        raise InternalError(f"a segment cannot hold {len(rows)} rows")
-    encoded = _encode_repetitive(rows)
-    with ThreadPoolExecutor(1) as pool:
-        parquet = pool.submit(parquet_file.encode, rows, list(encoded))
-        index, checksum = _build_index(rows, encoded, parquet.result)
     parquet_path, index_path = paths_of(stem)
-    _write(parquet_path, parquet.result())
+
+    def write_parquet() -> pa.Buffer:
+        data = parquet_file.encode(rows, list(encoded))
+        _write(parquet_path, data)
+        return data
+
+    with ThreadPoolExecutor(_WORKERS, "opsql-seal") as pool:
+        rows = _in_time_order(batches, pool)
+        if not 0 < len(rows) <= MAX_SEGMENT_ROWS:
+            raise InternalError(f"a segment cannot hold {len(rows)} rows")
+        encoded = _encode_repetitive(rows, pool)
+        parquet = pool.submit(write_parquet)
+        index, checksum = _build_index(rows, encoded, parquet.result, pool)
     _write(index_path, index)
     positions = pc.min_max(rows[POSITION]).as_py()
     return SegmentSummary(
@@ -55,7 +62,8 @@ def write_segment(stem: Path, batches: list[pa.RecordBatch]) -> SegmentSummary:
 
 def rebuild_index(path: Path, parquet: pa.Buffer) -> None:
     rows = parquet_file.decode(parquet)
-    index, _ = _build_index(rows, _encode_repetitive(rows), lambda: parquet)
+    with ThreadPoolExecutor(_WORKERS, "opsql-seal") as pool:
+        index, _ = _build_index(rows, _encode_repetitive(rows, pool), lambda: parquet, pool)
     # Other processes may be reading the index, or rebuilding it too.
     draft = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -78,32 +86,41 @@ def _numbers(column: pa.ChunkedArray) -> Integers:
     return numbers
 
 
-def _in_time_order(batches: list[pa.RecordBatch]) -> pa.Table:
+def _in_time_order(batches: list[pa.RecordBatch], pool: Executor) -> pa.Table:
     """Ties keep their order of arrival. Each copy of the rows is let go once the next is made."""
     rows = unify(batches)
     batches.clear()
-    rows = rows.combine_chunks()
+    schema, joining = rows.schema, pool.map(_whole, rows.columns)
     order = np.argsort(_numbers(rows[POSITION]), kind="stable")
     order = order[np.argsort(_numbers(rows[TIME])[order], kind="stable")]
+    del rows
+    columns = list(joining)
+
+    def reorder(place: int) -> None:
+        columns[place] = columns[place].take(order)
+
     if not (order[1:] > order[:-1]).all():
-        for place, field in enumerate(rows.schema):
-            rows = rows.set_column(place, field, rows[place].take(order))
-    return rows
+        list(pool.map(reorder, sorted(range(len(columns)), key=lambda n: -columns[n].nbytes)))
+    return pa.table(columns, schema=schema)
 
 
-def _encode_repetitive(rows: pa.Table) -> dict[str, pa.DictionaryArray]:
-    encoded = {}
-    for name, column in zip(rows.column_names, rows.columns, strict=True):
-        tests = (pa.types.is_string, pa.types.is_integer, pa.types.is_boolean)
-        if name == POSITION or not any(test(column.type) for test in tests):
-            continue
-        sample = column[:: -(-len(rows) // _SAMPLE_ROWS)]
-        # With the most distinct values allowed, about 3% of a sample are repeats.
-        if len(sample.unique()) < 0.98 * len(sample):
-            values = _whole(column).dictionary_encode(null_encoding="encode")
-            if len(values.dictionary) <= min(MAX_DISTINCT_VALUES, len(rows) // _LEAST_REPEATS):
-                encoded[name] = values
-    return encoded
+def _encode_repetitive(rows: pa.Table, pool: Executor) -> dict[str, pa.DictionaryArray]:
+    names = [name for name in rows.column_names if name != POSITION]
+    encoded = zip(names, pool.map(_as_codes, rows.select(names).columns), strict=True)
+    return {name: values for name, values in encoded if values is not None}
+
+
+def _as_codes(column: pa.ChunkedArray) -> pa.DictionaryArray | None:
+    tests = (pa.types.is_string, pa.types.is_integer, pa.types.is_boolean)
+    if not any(test(column.type) for test in tests):
+        return None
+    sample = column[:: -(-len(column) // _SAMPLE_ROWS)]
+    # With the most distinct values allowed, about 3% of a sample are repeats.
+    if len(sample.unique()) >= 0.98 * len(sample):
+        return None
+    values = _whole(column).dictionary_encode(null_encoding="encode")
+    most = min(MAX_DISTINCT_VALUES, len(column) // _LEAST_REPEATS)
+    return values if len(values.dictionary) <= most else None
 
 
 def _whole(column: pa.ChunkedArray) -> pa.Array:
@@ -111,7 +128,10 @@ def _whole(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _build_index(
-    rows: pa.Table, encoded: dict[str, pa.DictionaryArray], parquet: Callable[[], pa.Buffer]
+    rows: pa.Table,
+    encoded: dict[str, pa.DictionaryArray],
+    parquet: Callable[[], pa.Buffer],
+    pool: Executor,
 ) -> tuple[bytearray, str]:
     # Importing numba takes a second, which readers must not pay.
     from opsql.storage.segments.text_builder import add_text_index
@@ -119,8 +139,9 @@ def _build_index(
     index = IndexWriter()
     index.add_table("schema", rows.schema.empty_table())
     minute_starts = add_timeline(index, _numbers(rows[TIME]))
-    fields = []
-    for number, (name, column) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
+
+    def add_field(number: int) -> dict[str, Any]:
+        name, column = rows.field(number).name, rows.column(number)
         facts: dict[str, Any] = {"nulls": column.null_count, "is_time": column.equals(rows[TIME])}
         if name in encoded:
             values, codes = encoded[name].dictionary, encoded[name].indices.to_numpy()
@@ -133,8 +154,12 @@ def _build_index(
             values = _whole(column)
         if (text := _searchable_text(name, values)) is not None:
             facts["text"] = add_text_index(index, str(number), text.fill_null(""))
-        fields.append(facts)
+        return facts
+
+    largest_first = sorted(range(rows.num_columns), key=lambda n: -rows.column(n).nbytes)
+    adding = {number: pool.submit(add_field, number) for number in largest_first}
     checksums = parquet_file.add_checksums(index, parquet())
+    fields = [adding[number].result() for number in sorted(adding)]
     return index.finish({"fields": fields, **checksums}), checksums["checksum"]
 
 

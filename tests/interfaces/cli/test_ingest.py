@@ -50,6 +50,14 @@ def test_a_mistake_is_named(tmp_path, capsys, option, text, cause):
     assert capsys.readouterr().err.startswith(f"opsql: {cause}")
 
 
+def test_events_are_not_hidden_behind_a_view(tmp_path, capsys):
+    home = ["--home", str(tmp_path)]
+    (tmp_path / "a.log").write_text("one\n")
+    assert main([*home, "query", "CREATE VIEW v AS SELECT 1 AS n"]) == 0
+    assert main([*home, "ingest", str(tmp_path / "a.log"), "--table", "v"]) == 1
+    assert "'v' is a view" in capsys.readouterr().err
+
+
 def test_compressed_csv_on_standard_input(tmp_path):
     command = [*OPSQL, "ingest", "-", "--table", "t", "--format", "csv"]
     subprocess.run(command, input=gzip.compress(b"a,b\nx,1\n"), check=True)
