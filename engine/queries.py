@@ -58,7 +58,8 @@ class Queries:
         if is_sql:
             tree = parse(text)
             plan = self.plan(scope.bind(tree, text, parameters), scope)
-            slots, warnings, is_reusable = find_slots(tree, text), (), True
+            slots = find_slots(tree, text, parameters, scope.session.zone)
+            warnings, is_reusable = (), True
         else:
             translation = scope.translate(text, parameters, self.fetch)
             plan = self.plan(scope.bind(translation.query), scope)

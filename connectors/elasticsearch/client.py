@@ -8,6 +8,7 @@ import socket
 import threading
 from base64 import b64encode
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, cast
@@ -65,6 +66,11 @@ class Client:
         )
         pool = cast(Any, self.node.pool)
         pool.ConnectionCls = type("Connection", (_Tracked, pool.ConnectionCls), {})
+        self.helpers = ThreadPoolExecutor(settings.max_concurrent_requests, "opsql-probe")
+
+    def close(self) -> None:
+        self.helpers.shutdown(wait=False, cancel_futures=True)
+        self.node.close()
 
 
 def _address(settings: Settings) -> Address:

@@ -88,7 +88,7 @@ class ElasticsearchConnector:
         return ElasticsearchTable(self.client, known.indices) if known and is_recent else None
 
     def close(self) -> None:
-        self.client.node.close()
+        self.client.close()
 
     def _refreshed(self, name: str, known: _Known | None) -> _Known | None:
         requests, path, now = Requests(self.client), index_path(name), time.monotonic()

@@ -1,17 +1,18 @@
 """A grouping as aggregations, whose answer is checked before it is believed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
 
-from opsql.connectors.contract import Aggregate, Scan, TimeBucket
-from opsql.connectors.elasticsearch.client import Json, RefusalError
+from opsql.connectors.contract import Aggregate, Grouping, Scan, TimeBucket
+from opsql.connectors.elasticsearch.client import Json, RefusalError, Requests
 from opsql.connectors.elasticsearch.hits import many_values
 from opsql.connectors.elasticsearch.index_set import IndexSet
 from opsql.connectors.elasticsearch.mapping import INTEGERS, NUMBERS, Mapped, Reading
 from opsql.connectors.elasticsearch.queries import ALL, all_of, any_of, exists, none_of
+from opsql.connectors.elasticsearch.searches import probe, search
 from opsql.connectors.elasticsearch.words import screen
 from opsql.connectors.settings import Settings
 from opsql.errors import DataError
@@ -63,7 +64,10 @@ class Groups:
         self._mapped = indices.mapped
         self._settings = settings
         self._keys = [self._key(key) for key in scan.grouping.keys]
-        self._measured = list(dict.fromkeys(a.field for a in scan.grouping.aggregates if a.field))
+        # An array cannot spoil a least or greatest value, so only these need their counts checked.
+        tallies = (a for a in scan.grouping.aggregates if a.function in ("count", "sum"))
+        self._measured = list(dict.fromkeys(a.field for a in tallies if a.field))
+        self._name, self._seen_null = indices.name, indices.seen_null
 
     def _key(self, key: str | TimeBucket) -> tuple[str, Json]:
         if isinstance(key, str):
@@ -77,11 +81,16 @@ class Groups:
 
     def _metrics(self) -> Json:
         counted = {a.field for a in self._grouping.aggregates if a.function != "count"}
-        return {
+        tallies = {
             f"m{index}": {
                 "stats" if name in counted else "value_count": {"field": self._mapped[name].ordered}
             }
             for index, name in enumerate(self._measured)
+        }
+        return tallies | {
+            f"e{index}": {wanted.function: {"field": self._mapped[wanted.field].ordered}}
+            for index, wanted in enumerate(self._grouping.aggregates)
+            if wanted.field and wanted.field not in self._measured
         }
 
     def _request(self, aggregations: Json) -> Json:
@@ -123,13 +132,16 @@ class Groups:
         return self._request({"page": page} | counts | self._lacking(names))
 
     def _indexed_names(self) -> list[str]:
-        return [name for name in self._grouping.fields if self._mapped[name].ordered]
+        names = dict.fromkeys([*Grouping(self._grouping.keys, ()).fields, *self._measured])
+        return [name for name in names if self._mapped[name].ordered]
 
-    def answer(self, search: Callable[[Json], Json]) -> Iterator[pa.Table]:
+    def answer(self, requests: Requests) -> Iterator[pa.Table]:
         """Partial results: one group may be in several."""
         if len(self._keys) <= _MOST_NESTED_KEYS:
             try:
-                groups = self._without_nulls(search) or self._nested_groups(search(self.request()))
+                groups = self._without_nulls(requests) or self._nested_groups(
+                    self._ask(requests, self.request())
+                )
             except _TooManyGroupsError:
                 pass
             except RefusalError as refusal:
@@ -138,21 +150,27 @@ class Groups:
             else:
                 yield self._table(groups)
                 return
-        yield from self._pages(search)
+        yield from self._pages(requests)
 
-    def _without_nulls(self, search: Callable[[Json], Json]) -> list[_Group] | None:
+    def _ask(self, requests: Requests, body: Json) -> Json:
+        return search(requests, self._name, body, ["aggregations"])
+
+    def _without_nulls(self, requests: Requests) -> list[_Group] | None:
         """A cluster can count a whole index's terms and times without visiting its documents,
-        but not beside a bucket for nulls, which also slows nested ones. So it is first asked
+        but not beside a bucket for nulls, which also slows nested ones. So it is asked meanwhile
         whether there are any."""
-        names = [str(self._mapped[name].ordered) for name in self._indexed_names()]
-        if not names or not (self._query == ALL or len(names) > 1):
+        names = tuple(str(self._mapped[name].ordered) for name in self._indexed_names())
+        if not names or not (self._query == ALL or len(names) > 1) or names in self._seen_null:
             return None
         lacking = all_of(screen(self._query), any_of(*(none_of(exists(name)) for name in names)))
-        if search({"size": 0, "terminate_after": 1, "query": lacking})["hits"]["total"]["value"]:
+        has_nulls = probe(requests, self._name, lacking)
+        reply = self._ask(requests, self.request(with_nulls=False))
+        if has_nulls.result():
+            self._seen_null.add(names)
             return None
         # Counts that do not add up may be due to a null that has only just arrived.
         with suppress(DataError):
-            return self._nested_groups(search(self.request(with_nulls=False)))
+            return self._nested_groups(reply)
         return None
 
     def _nested_groups(self, reply: Json) -> list[_Group]:
@@ -181,10 +199,10 @@ class Groups:
             if values + whole.get(f"l{index}", {}).get("doc_count", 0) != whole["doc_count"]:
                 raise many_values(self._settings.catalog, name)
 
-    def _pages(self, search: Callable[[Json], Json]) -> Iterator[pa.Table]:
+    def _pages(self, requests: Requests) -> Iterator[pa.Table]:
         after, groups = None, 0
         while True:
-            reply = search(self._page_request(after))
+            reply = self._ask(requests, self._page_request(after))
             if after is None:
                 whole = reply["aggregations"] | {"doc_count": reply["hits"]["total"]["value"]}
                 self._check_counts(self._indexed_names(), whole, [whole])
@@ -202,7 +220,8 @@ class Groups:
             for index, key in enumerate(self._grouping.keys)
         ]
         buckets = [bucket for _, bucket in groups]
-        columns += [self._metric_column(wanted, buckets) for wanted in self._grouping.aggregates]
+        aggregates = enumerate(self._grouping.aggregates)
+        columns += [self._metric_column(index, wanted, buckets) for index, wanted in aggregates]
         return pa.table(columns, names=self._schema.names).cast(self._schema)
 
     def _key_column(self, key: str | TimeBucket, values: list[Any]) -> pa.Array:
@@ -215,11 +234,17 @@ class Groups:
             values = [value if value is None else value in (1, "true") for value in values]
         return pa.array(values, mapped.arrow)
 
-    def _metric_column(self, wanted: Aggregate, buckets: list[Json]) -> pa.Array:
+    def _metric_column(self, index: int, wanted: Aggregate, buckets: list[Json]) -> pa.Array:
         if wanted.field is None:
             return pa.array([bucket["doc_count"] for bucket in buckets], pa.int64())
-        name, mapped = f"m{self._measured.index(wanted.field)}", self._mapped[wanted.field]
-        metrics = [bucket[name] for bucket in buckets]
+        mapped = self._mapped[wanted.field]
+        if wanted.field not in self._measured:
+            ends = (bucket[f"e{index}"] for bucket in buckets)
+            values = [
+                None if end["value"] is None else _value(end, "value", mapped) for end in ends
+            ]
+            return pa.array(values, mapped.arrow)
+        metrics = [bucket[f"m{self._measured.index(wanted.field)}"] for bucket in buckets]
         if wanted.function == "count":
             return pa.array(map(_count, metrics), pa.int64())
         # The sum of no values is 0 there.

@@ -1,7 +1,7 @@
 """The indices behind one table name, as last seen."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -25,6 +25,8 @@ class IndexSet:
     most_terms: int
     most_doc_values: int
     uses_own_analyzers: bool
+    seen_null: set[tuple[str, ...]] = field(default_factory=set, compare=False)
+    """Fields that a grouping has found nulls among, so that the next one need not ask."""
 
     @cached_property
     def scalar_names(self) -> set[str | None]:
@@ -38,32 +40,32 @@ def describe(name: str, indices: Mapping[str, Json], sample: list[Json], of: Set
     seen = marked_arrays(indices) | {name for source in sample for name in _arrays(source, "")}
     listed = of.get("array_fields", ())
 
-    def is_array(name: str, field: Mapped) -> bool:
-        parts = field.source.split(".")
-        ends = range(1, len(parts) + (field.type != "json"))
-        return field.reading not in (Reading.INDEX, Reading.ID) and (
-            field.nested is not None
+    def is_array(name: str, its: Mapped) -> bool:
+        parts = its.source.split(".")
+        ends = range(1, len(parts) + (its.type != "json"))
+        return its.reading not in (Reading.INDEX, Reading.ID) and (
+            its.nested is not None
             or any(".".join(parts[:end]) in seen for end in ends)
-            or any(fnmatchcase(n, pattern) for pattern in listed for n in (name, field.source))
+            or any(fnmatchcase(n, pattern) for pattern in listed for n in (name, its.source))
         )
 
-    arrays = frozenset(name for name, field in mapped.items() if is_array(name, field))
+    arrays = frozenset(name for name, its in mapped.items() if is_array(name, its))
     fields = tuple(
         Field(
             name,
-            pa.list_(field.arrow) if name in arrays else field.arrow,
-            field.kind,
-            tuple(name.split(".")) if "." in name and not field.hidden else (),
-            field.hidden or field.reading is Reading.LOST,
+            pa.list_(its.arrow) if name in arrays else its.arrow,
+            its.kind,
+            tuple(name.split(".")) if "." in name and not its.hidden else (),
+            its.hidden or its.reading is Reading.LOST,
         )
-        for name, field in mapped.items()
+        for name, its in mapped.items()
     )
     searched = tuple(
-        field.name
-        for field in fields
-        if field.holds_strings
-        and not field.hidden
-        and any(fnmatchcase(field.name, pattern) for pattern in of.get("search_fields", ["*"]))
+        its.name
+        for its in fields
+        if its.holds_strings
+        and not its.hidden
+        and any(fnmatchcase(its.name, pattern) for pattern in of.get("search_fields", ["*"]))
     )
     return IndexSet(
         name,

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Generator, Sequence
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from queue import Full, Queue
 from typing import TypeVar
@@ -35,6 +36,16 @@ def search(requests: Requests, name: str, body: Json, parts: Sequence[str]) -> J
     """`parts` are those of the reply that are wanted."""
     reply = requests.send("POST", f"{search_path(name)}&{_only(parts)}", body)
     return requests.check(requests.parse(reply))
+
+
+def finds_any(requests: Requests, name: str, query: Json) -> bool:
+    reply = search(requests, name, {"size": 0, "terminate_after": 1, "query": query}, [])
+    return bool(reply["hits"]["total"]["value"])
+
+
+def probe(requests: Requests, name: str, query: Json) -> Future[bool]:
+    """`finds_any`, beside whatever the caller asks next."""
+    return requests.client.helpers.submit(finds_any, requests, name, query)
 
 
 def hits_of(reply: Json) -> list[Json]:

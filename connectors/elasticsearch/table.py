@@ -29,8 +29,10 @@ from opsql.connectors.elasticsearch.queries import (
 )
 from opsql.connectors.elasticsearch.searches import (
     concurrently,
+    finds_any,
     hits_of,
     index_path,
+    probe,
     scroll,
     search,
 )
@@ -58,6 +60,8 @@ class _Rows:
     checks: tuple[Predicate, ...] = ()
     order: tuple[SortKey, ...] = ()
     limit: int | None = None
+    doubts: Selection | None = None
+    """The query in two parts. Its certain one is all that counts if the other finds nothing."""
 
 
 class ElasticsearchTable:
@@ -148,11 +152,15 @@ class ElasticsearchTable:
         else:
             settled = all_of(*(its.possible for its in selections))
             unsettled = all_of(hidden, settled)
-        query = joined_ranges(all_of(settled, none_of(hidden)), self._indices)
-        return (
-            _Rows(query, names, () if scan.grouping else checks, scan.order, scan.limit),
-            _Rows(unsettled, names, checks),
-        )
+
+        def visible(query: Json) -> Json:
+            return joined_ranges(all_of(query, none_of(hidden)), self._indices)
+
+        first = _Rows(visible(settled), names, (), scan.order, scan.limit)
+        if checks and not scan.grouping:
+            doubts = Selection(visible(selection.certain), selection.unsettled)
+            first = replace(first, checks=checks, doubts=doubts)
+        return first, _Rows(unsettled, names, checks)
 
     def _stoppable(
         self, start: Callable[[Requests], Generator[_T, None, None]]
@@ -171,13 +179,10 @@ class ElasticsearchTable:
         assert grouping is not None
 
         def remote(requests: Requests) -> Generator[pa.Table, None, None]:
-            ask = partial(search, requests, self._indices.name, parts=["aggregations"])
             if query != NONE:
-                yield from Groups(scan, query, self._indices, self._settings).answer(ask)
+                yield from Groups(scan, query, self._indices, self._settings).answer(requests)
 
         def local(requests: Requests) -> Generator[pa.Table, None, None]:
-            if self._is_surely_empty(unsettled.query, requests):
-                return
             with closing(self._rows(unsettled, requests)) as batches:
                 for batch in batches:
                     yield aggregation.group(grouping, batch)
@@ -188,17 +193,16 @@ class ElasticsearchTable:
                 yield scan.result_schema(self.schema).empty_table()
             if unsettled.query == NONE:
                 yield from remote(requests)
+            elif screened := _quick_superset(unsettled.query):
+                has_doubts = probe(requests, self._indices.name, screened)
+                yield from remote(requests)
+                if has_doubts.result():
+                    yield from local(requests)
             else:
                 yield from concurrently(requests, [remote(requests), local(requests)])
 
         with closing(self._stoppable(partials)) as tables:
             return aggregation.merge(scan, self.schema, tables)
-
-    def _is_surely_empty(self, query: Json, requests: Requests) -> bool:
-        if (screened := screen(query)) in (ALL, query):
-            return False
-        body = {"size": 0, "terminate_after": 1, "query": screened}
-        return not search(requests, self._indices.name, body, [])["hits"]["total"]["value"]
 
     def _request(self, rows: _Rows) -> tuple[Json, Columns]:
         names = dict.fromkeys([*rows.names, *sorted(fields_of(And(rows.checks)))])
@@ -225,9 +229,13 @@ class ElasticsearchTable:
 
     def _rows(self, rows: _Rows, requests: Requests) -> Batches:
         """One plain search serves most scans. If it is not enough, a scroll starts afresh."""
+        name = self._indices.name
+        screened = rows.doubts and _quick_superset(rows.doubts.doubtful)
+        if rows.doubts and screened and not finds_any(requests, name, screened):
+            rows = replace(rows, query=rows.doubts.certain, checks=())
         if rows.query == NONE or rows.limit == 0:
             return
-        name, (body, columns) = self._indices.name, self._request(rows)
+        body, columns = self._request(rows)
         parts = columns.reply_parts()
 
         def checked(hits: list[Json]) -> pa.RecordBatch:
@@ -257,6 +265,10 @@ class ElasticsearchTable:
                 batch = checked(page)
                 self._settings.check_rows(self._examined)
                 yield batch
+
+
+def _quick_superset(query: Json) -> Json | None:
+    return None if (screened := screen(query)) in (ALL, query) else screened
 
 
 def _size(selection: Selection) -> int:

@@ -1,4 +1,5 @@
 import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -34,6 +35,30 @@ def test_a_shape_seen_twice_needs_no_planning(conn, reference, plannings, text):
             f"SELECT count(*) FROM logs WHERE message LIKE '%{word}%' AND status >= {status}"
         )
     assert len(plannings) == 2
+
+
+@pytest.mark.parametrize("test", ["ts >= TIMESTAMP '{}'", "ts < TIMESTAMP '{} UTC'", "ts > ?"])
+def test_other_times_need_no_planning(conn, reference, plannings, test):
+    [(first, last)] = conn.execute("SELECT min(ts), max(ts) FROM mem.logs").fetchall()
+    plannings.clear()
+    for fifth in range(1, 5):
+        moment = first + (last - first) * fifth / 5
+        text = f"{moment:%Y-%m-%d %H:%M:%S.%f}"
+        sql = f"SELECT count(*) FROM mem.logs WHERE {test.format(text)}"
+        got = conn.execute(sql, [moment] if "?" in test else []).fetchall()
+        sign = test.split()[1]
+        assert got == reference.rows(f"SELECT count(*) FROM logs WHERE ts {sign} '{text}+00'")
+    assert len(plannings) == 2
+
+
+def test_times_are_planned_anew_where_the_offset_varies(conn):
+    conn.append("t", [{"ts": datetime(2025, 7, 1, 11, 30, tzinfo=UTC)}])
+    conn.execute("SET TIME ZONE 'Europe/London'")
+    counts = [
+        conn.execute(f"SELECT count(*) FROM t WHERE ts >= TIMESTAMP '2025-{day} 12:00'").fetchone()
+        for day in ("01-01", "01-02", "01-03", "07-01", "07-02")
+    ]
+    assert counts == [(1,), (1,), (1,), (1,), (0,)]
 
 
 def test_a_value_that_the_engine_itself_tests_is_not_reused(conn, reference):

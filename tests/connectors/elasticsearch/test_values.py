@@ -69,6 +69,8 @@ def test_an_array_that_the_sample_missed_is_an_error_and_never_a_double_count(in
         with pytest.raises(DataError, match=r"several values in 'y'.*array_fields"):
             pushed(table, **request)
     assert count(table, Compare("y", ">", 1), Compare("y", "<", 2)) == 0
+    ends = pushed(table, aggregates=[Aggregate("min", "y"), Aggregate("max", "y")])
+    assert ends == [(1, 3)]
     listed = index(documents, {"array_fields": ["y"]}, y="long")
     assert values(listed, "y", In("y", (2,))) == [[1, 2]]
 
