@@ -11,8 +11,8 @@ $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet 'uv>=0.14,<0.15'
 
-.venv/synced: requirements.lock | $(UV)
-	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
+.venv/synced: requirements.lock .python-version | $(UV)
+	$(UV) venv --quiet --clear .venv
 	$(UV) pip sync --quiet --python .venv requirements.lock
 	touch $@
 
@@ -20,7 +20,7 @@ install: .venv/synced
 	@$(UV) pip install --quiet --python .venv --no-deps --editable .
 
 lock: | $(UV)
-	$(UV) pip compile --quiet --universal --python-version 3.11 --generate-hashes \
+	$(UV) pip compile --quiet --universal --upgrade --generate-hashes \
 		--custom-compile-command 'make lock' --extra chdb --extra codecs --extra kafka --extra pulsar --extra sqlalchemy \
 		--group dev \
 		--output-file requirements.lock pyproject.toml

@@ -127,7 +127,7 @@ class Table(Protocol):
     def explain(self, scan: Scan) -> str:
         """The native request, without credentials."""
 
-    def read(self, scan: Scan) -> Generator[pa.RecordBatch, None, None]:
+    def read(self, scan: Scan) -> Generator[pa.RecordBatch]:
         """Stream the whole answer or raise. Closing the generator stops the remote work."""
 
     def close(self) -> None:

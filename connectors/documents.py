@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from opsql.schema import TIME
 from opsql.storage.fields import describe
+from opsql.strings import glued, run_together
 from opsql.types import as_text
 
 Member = tuple[tuple[str, ...], pa.Array]
@@ -31,13 +32,8 @@ def as_documents(members: Iterable[Member], rows: int) -> pa.Array:
     return _objects(members, rows).fill_null("{}")
 
 
-def joined(lines: pa.Array) -> bytes:
-    whole: bytes = (
-        pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
-        .as_buffer()
-        .to_pybytes()
-    )
-    return whole + b"\n"
+def as_lines(documents: pa.Array) -> bytes:
+    return bytes(run_together(documents, "\n")) + b"\n"
 
 
 def _objects(members: Iterable[Member], rows: int) -> pa.Array:
@@ -49,14 +45,10 @@ def _objects(members: Iterable[Member], rows: int) -> pa.Array:
         elif values.null_count < rows:
             named.append((path[0], _as_json(values)))
     named += [(name, _objects(members, rows)) for name, members in inner.items()]
-    pieces = (_concatenated(f",{orjson.dumps(name).decode()}:", json) for name, json in named)
-    text = _concatenated(pa.repeat("", rows), *(piece.fill_null("") for piece in pieces))
-    objects = _concatenated(pc.binary_replace_slice(text, 0, 1, "{"), "}")
+    pieces = (glued(f",{orjson.dumps(name).decode()}:", json) for name, json in named)
+    text = glued(pa.repeat("", rows), *(piece.fill_null("") for piece in pieces))
+    objects = glued(pc.binary_replace_slice(text, 0, 1, "{"), "}")
     return pc.if_else(pc.equal(text, ""), None, objects)
-
-
-def _concatenated(*pieces: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*pieces, "")
 
 
 def _as_json(values: pa.Array) -> pa.Array:
@@ -68,7 +60,7 @@ def _as_json(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(kind):
         # With its point, so that a store which guesses types does not take it for an integer.
         text = pc.replace_substring_regex(text, r"^-?\d+$", r"\0.0")
-        return pc.if_else(pc.is_finite(values), text, _concatenated('"', text, '"'))
+        return pc.if_else(pc.is_finite(values), text, glued('"', text, '"'))
     bare = (pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean, pa.types.is_nested)
     if any(test(kind) for test in bare):
         return text

@@ -25,7 +25,7 @@ from opsql.connectors.predicates import (
 )
 from opsql.errors import ProgrammingError
 from opsql.schema import TIME_TYPE, TableSchema
-from opsql.types import string_buffers
+from opsql.types import batch_of, string_buffers
 
 _COMPARISONS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
 LIKE_PIECE = re.compile(r"\\.|.", re.DOTALL)
@@ -33,7 +33,7 @@ LIKE_PIECE = re.compile(r"\\.|.", re.DOTALL)
 
 def answer(
     scan: Scan, schema: TableSchema, batches: Iterable[pa.RecordBatch]
-) -> Generator[pa.RecordBatch, None, None]:
+) -> Generator[pa.RecordBatch]:
     """The batches have the table's types. A column that one lacks is null there."""
     if scan.grouping is not None:
         rows = chosen_rows(scan.filters, scan.grouping.fields, schema, batches)
@@ -63,16 +63,6 @@ def chosen_rows(
         if batch.num_rows:
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             yield batch_of(wanted, columns, batch.num_rows)
-
-
-def batch_of(schema: pa.Schema, columns: dict[str, pa.Array], length: int) -> pa.RecordBatch:
-    """Absent columns are null. With no columns at all, the batch still has its length."""
-    if not schema:
-        return pa.record_batch({"": pa.nulls(length)}).select([])
-    absent = {field.type for field in schema if field.name not in columns}
-    nulls = {data_type: pa.nulls(length, data_type) for data_type in absent}
-    arrays = [columns[f.name] if f.name in columns else nulls[f.type] for f in schema]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 def selects(predicate: Predicate, batch: pa.RecordBatch) -> pa.BooleanArray:

@@ -62,17 +62,17 @@ class Match:
 
 @dataclass(frozen=True)
 class And:
-    operands: tuple["Predicate", ...]
+    operands: tuple[Predicate, ...]
 
 
 @dataclass(frozen=True)
 class Or:
-    operands: tuple["Predicate", ...]
+    operands: tuple[Predicate, ...]
 
 
 @dataclass(frozen=True)
 class Not:
-    operand: "Predicate"
+    operand: Predicate
 
 
 Leaf = In | Compare | Exists | Like | Regex | Match

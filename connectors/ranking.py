@@ -44,7 +44,7 @@ class Ranking:
         self.bar: pa.Scalar | None = None
         """Once there are enough rows: the first key of the last, unless that is null."""
 
-    def for_part(self) -> "Ranking":
+    def for_part(self) -> Ranking:
         """An empty one that takes only rows which this one might."""
         part = Ranking(self._order, self._limit)
         part.bar = self.bar

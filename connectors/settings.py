@@ -84,16 +84,13 @@ class Settings:
     def check_rows(self, pulled: int) -> None:
         """For rows that a connector pulls on its own account, which the engine never sees."""
         if pulled > (most := self.get("max_rows", pulled)):
-            raise self.failure(
-                f"the query needs more than {most:,} rows; "
-                "narrow it, or raise this catalog's max_rows"
-            )
+            raise too_many_rows(self.catalog, most)
 
     def address(self) -> Address:
         try:
             url = urlsplit(self.get("url", ""))
             port = url.port or {"http": 80, "https": 443}[url.scheme]
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             port = 0
         if not port or url.scheme not in ("http", "https") or not url.hostname:
             raise self.mistake("'url' must look like https://host:port")
@@ -143,3 +140,8 @@ def _is_valid(value: Any, kind: type) -> bool:
         members = value.values() if isinstance(value, dict) else value
         return all(isinstance(member, str) for member in members)
     return not (type(value) is int and value <= 0)
+
+
+def too_many_rows(catalog: str, most: int) -> SourceError:
+    remedy = "narrow it, or raise this catalog's max_rows"
+    return SourceError(catalog, f"the query needs more than {most:,} rows; {remedy}")

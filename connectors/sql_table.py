@@ -119,7 +119,7 @@ class SqlTable(ABC):
         }
         return " ".join(f"{keyword} {sql}" for keyword, sql in clauses.items() if sql)
 
-    def read(self, scan: Scan) -> Generator[pa.RecordBatch, None, None]:
+    def read(self, scan: Scan) -> Generator[pa.RecordBatch]:
         schema = scan.result_schema(self.schema)
         with closing(self._run(self.explain(scan), schema)) as batches:
             for batch in batches:
@@ -192,7 +192,7 @@ class SqlTable(ABC):
     def _match(self, name: str, phrase: Phrase) -> Condition | None: ...
 
     @abstractmethod
-    def _run(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch, None, None]: ...
+    def _run(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch]: ...
 
     @abstractmethod
     def close(self) -> None: ...

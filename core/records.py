@@ -160,7 +160,7 @@ def _scalars(values: Sequence[Any], shape: type) -> Column:
         return Column(_texts(values), drifted=shape is Decimal)
     try:
         return Column(pa.array(values, _ARROW_TYPES[shape]))
-    except (OverflowError, UnicodeError, pa.ArrowInvalid):
+    except OverflowError, UnicodeError, pa.ArrowInvalid:
         return Column(_texts(values), drifted=shape is not str)
 
 

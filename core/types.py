@@ -76,6 +76,23 @@ def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
     return values.cast(target)
 
 
+def batch_of(schema: pa.Schema, columns: dict[str, pa.Array], length: int) -> pa.RecordBatch:
+    """Absent columns are null. With no columns at all, the batch still has its length."""
+    if not schema:
+        return pa.record_batch({"": pa.nulls(length)}).select([])
+    absent = {field.type for field in schema if field.name not in columns}
+    nulls = {data_type: pa.nulls(length, data_type) for data_type in absent}
+    arrays = [columns[f.name] if f.name in columns else nulls[f.type] for f in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """The batch in a schema that its own has been merged into."""
+    held = set(batch.schema.names)
+    columns = {f.name: convert(batch[f.name], f.type) for f in schema if f.name in held}
+    return batch_of(schema, columns, batch.num_rows)
+
+
 def _as_list(values: pa.Array, target: pa.DataType) -> pa.Array:
     if not pa.types.is_list(values.type):
         values = _lists(values.is_valid().cast(pa.int32()), values.drop_null(), values.is_null())

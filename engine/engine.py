@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from opsql.connectors.store import StoreConnector
     from opsql.translators.search import Translation
 
-Rows: TypeAlias = Iterable[Mapping[str, Any]] | pa.Table | pa.RecordBatch | pa.RecordBatchReader
+type Rows = Iterable[Mapping[str, Any]] | pa.Table | pa.RecordBatch | pa.RecordBatchReader
 
 _DEFAULT_SESSION = Session()
 _SCHEMA_CHECKS_AT_ONCE = 256
@@ -67,7 +67,7 @@ class Engine:
         return list(self._directory.catalogs.caps.values())
 
     @property
-    def store(self) -> "StoreConnector":
+    def store(self) -> StoreConnector:
         return self._directory.catalogs.store
 
     def attach(self, catalog: str, connector: Connector) -> None:
@@ -133,7 +133,7 @@ class Engine:
         part.close()
         return None
 
-    def search(self, text: str, session: Session) -> tuple["Translation", Result]:
+    def search(self, text: str, session: Session) -> tuple[Translation, Result]:
         """Run a search, for a caller that also needs to know what it looks for."""
         scope = Scope(self._directory, session, self.new_control())
         try:
@@ -146,7 +146,7 @@ class Engine:
 
     def translate(
         self, text: str, parameters: Sequence[Any], session: Session, control: Control
-    ) -> "Translation":
+    ) -> Translation:
         """What a search would be, without running it."""
         with closing(control):
             scope = Scope(self._directory, session, control)

@@ -35,13 +35,13 @@ class Queries:
         self._trino_settings = trino
         self._cache = PlanCache()
 
-    def trino_for(self, scope: Scope) -> "TrinoRunner | None":
+    def trino_for(self, scope: Scope) -> TrinoRunner | None:
         chosen = scope.session.engine
         is_chosen = chosen == "trino" if chosen else self._trino_settings.is_default
         return self._trino if is_chosen else None
 
     @cached_property
-    def _trino(self) -> "TrinoRunner":
+    def _trino(self) -> TrinoRunner:
         from opsql.engine.trino.runner import TrinoRunner
 
         return TrinoRunner(self._trino_settings)

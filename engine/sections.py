@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from opsql.errors import ProgrammingError, unknown_name
 
@@ -19,8 +19,6 @@ _BYTES = {"B": 1} | {
     for suffix, base in (("B", 1000), ("iB", 1024))
 }
 _TYPE_NAMES = {str: "a string", int: "a whole number", dict: "a table", list: "an array"}
-
-_T = TypeVar("_T")
 
 
 def name_parts(name: str) -> tuple[str, ...]:
@@ -43,13 +41,13 @@ class Section:
     def _place_of(self, key: str) -> str:
         return f"{self.place}.{key}" if self.place else key
 
-    def allow(self, *keys: str) -> "Section":
+    def allow(self, *keys: str) -> Section:
         for key in self.values:
             if key not in keys:
                 raise self.error(unknown_name("setting", key, keys))
         return self
 
-    def get(self, key: str, kind: type[_T]) -> _T | None:
+    def get[T](self, key: str, kind: type[T]) -> T | None:
         value = self.values.get(key)
         if value is not None and type(value) is not kind:
             raise self.error(f"must be {_TYPE_NAMES[kind]}", key)
@@ -90,13 +88,13 @@ class Section:
             raise self.error(f"must be a positive amount with a unit, such as {examples}", key)
         return float(found[1]) * units[found[2]]
 
-    def section(self, key: str) -> "Section":
+    def section(self, key: str) -> Section:
         return Section(self.get(key, dict) or {}, self.file, self._place_of(key))
 
-    def sections(self) -> dict[str, "Section"]:
+    def sections(self) -> dict[str, Section]:
         return {key: self.section(key) for key in self.values}
 
-    def array(self, key: str) -> list["Section"]:
+    def array(self, key: str) -> list[Section]:
         members = enumerate(self.get(key, list) or (), start=1)
         numbered = {f"{key}[{number}]": member for number, member in members}
         return list(Section(numbered, self.file, self.place).sections().values())

@@ -36,7 +36,7 @@ class Session:
         try:
             if self.zone != "UTC":
                 ZoneInfo(self.zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             known = available_timezones()
             raise ProgrammingError(unknown_name("time zone", self.zone, known)) from None
 

@@ -23,7 +23,7 @@ def with_clauses(clauses: str, text: str) -> str:
 
 
 class NewRows:
-    def __init__(self, store: "Store", translation: "Translation") -> None:
+    def __init__(self, store: Store, translation: Translation) -> None:
         if not translation.yields_events:
             raise NotSupportedError("only events can be followed, and this search summarises them")
         match translation.tables:

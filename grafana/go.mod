@@ -1,6 +1,6 @@
 module opsql/grafana
 
-go 1.26.5
+go 1.27.0
 
 require (
 	github.com/grafana/grafana-plugin-sdk-go v0.302.0

@@ -62,7 +62,7 @@ def decode_parameter(value: Any) -> Any:
     try:
         ((name, text),) = value.items()
         return _TYPES[name][2](text)
-    except (KeyError, ValueError, TypeError, ArithmeticError):
+    except KeyError, ValueError, TypeError, ArithmeticError:
         example = '{"timestamp": "2024-03-01T12:00:00Z"}'
         raise errors.ProgrammingError(f"a typed parameter looks like {example}") from None
 

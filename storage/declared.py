@@ -52,7 +52,7 @@ def _fitted(values: pa.Array, target: pa.DataType, zone: str) -> pa.Array:
         return times if times.null_count == values.null_count else values
     try:
         fitted = values.cast(target)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return values
     if pa.types.is_boolean(target) and not pa.types.is_string(values.type):
         return fitted if fitted.cast(values.type).equals(values) else values

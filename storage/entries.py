@@ -58,7 +58,7 @@ class Head:
         return orjson.dumps(vars(self), default=_to_json)
 
     @staticmethod
-    def decode(data: bytes) -> "Head":
+    def decode(data: bytes) -> Head:
         fields = _from_json(data)
         producer = fields.pop("producer")
         return Head(**fields, producer=producer and Producer(*producer))
@@ -78,12 +78,12 @@ class TableState:
         return orjson.dumps(vars(self), default=_to_json)
 
     @staticmethod
-    def decode(data: bytes) -> "TableState":
+    def decode(data: bytes) -> TableState:
         fields = _from_json(data)
         producers = {name: _Produced(*seen) for name, seen in fields.pop("producers").items()}
         return TableState(**fields, producers=producers)
 
-    def after(self, heads: Iterable[Head]) -> "TableState":
+    def after(self, heads: Iterable[Head]) -> TableState:
         """Apply the entries that follow on, in any order given, up to the first gap."""
         by_serial = {head.serial: head for head in heads}
         serial, schema = self.serial, self.schema
@@ -102,7 +102,7 @@ class TableState:
         offsets = {key: offset for key, offset in offsets.items() if offset}
         return TableState(schema, serial, next_position, offsets, producers)
 
-    def sharing_schema_with(self, other: "TableState") -> "TableState":
+    def sharing_schema_with(self, other: TableState) -> TableState:
         """Callers cache by the identity of a schema, so an equal one is not swapped in."""
         same = self.schema.equals(other.schema, check_metadata=True)
         return replace(self, schema=other.schema) if same else self

@@ -65,7 +65,7 @@ class FileLocks:
         self._users = 0
 
     @staticmethod
-    def open(path: Path) -> "FileLocks":
+    def open(path: Path) -> FileLocks:
         with _open_files_mutex:
             locks = _open_files.get(_identity(path)) if path.exists() else None
             if locks is None:
@@ -147,7 +147,7 @@ class FileLocks:
         flags = mode if mode == fcntl.LOCK_UN else mode | fcntl.LOCK_NB
         try:
             fcntl.lockf(self._descriptor, flags, length, first)
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError, PermissionError:
             return False
         return True
 

@@ -64,7 +64,7 @@ class Part:
         return self.state in (State.OPEN, State.IN_RECOVERY)
 
     @staticmethod
-    def decode(data: bytes) -> "Part":
+    def decode(data: bytes) -> Part:
         fields = orjson.loads(data)
         placement = fields["placement"] and Placement(**fields["placement"])
         return Part(**fields | {"state": State(fields["state"]), "placement": placement})

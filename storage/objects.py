@@ -38,7 +38,7 @@ class Objects:
     def key_of(self, path: Path) -> str:
         return f"{self.table_prefix(path.parent.name)}/{path.name}"
 
-    def open(self, path: Path) -> "RemoteFile":
+    def open(self, path: Path) -> RemoteFile:
         with self.reporting(f"read {self.key_of(path)}", unless=FileNotFoundError):
             return RemoteFile(self, self.system.open_input_file(self.key_of(path)))
 

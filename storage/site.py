@@ -52,7 +52,7 @@ class Site:
         self.locks.take(self.owner)
 
     @staticmethod
-    def local(folder: Path, settings: Settings, disk: Disk, clock: Clock) -> "Site":
+    def local(folder: Path, settings: Settings, disk: Disk, clock: Clock) -> Site:
         """One machine: one bookie and quorums of one."""
         if not folder.is_dir():
             disk.make_folder(folder)
@@ -68,7 +68,7 @@ class Site:
         self.metadata.close()
 
     @cached_property
-    def objects(self) -> "Objects":
+    def objects(self) -> Objects:
         if self.settings.bucket is None:
             raise ProgrammingError(
                 "some segments are in object storage, but opsql.toml has no [store.objects]"

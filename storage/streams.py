@@ -24,7 +24,7 @@ def read(
     position: int = 0,
     since_ns: int | None = None,
     follow: bool = False,
-) -> Generator[pa.RecordBatch, None, None]:
+) -> Generator[pa.RecordBatch]:
     """Stored batches from a position, or only the rows whose `_time` is `since_ns` or later.
 
     With `follow` it never ends, and yields an empty batch whenever it has caught up.

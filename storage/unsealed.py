@@ -14,7 +14,7 @@ from opsql.storage.entries import Head, decode_rows
 from opsql.storage.fields import merge_schemas
 from opsql.storage.ledgers.bookie import Entry
 from opsql.storage.ledgers.quorum import Quorum
-from opsql.types import convert
+from opsql.types import conform
 
 _PORTION_BYTES = 4 * 2**20
 _MERGED_ROWS = 16_384
@@ -102,16 +102,9 @@ def _merge(shapes: Iterable[Sequence[tuple[pa.RecordBatch, np.ndarray]]]) -> pa.
     if batches[1:]:
         schema = reduce(merge_schemas, (batch.schema for batch in batches), pa.schema([]))
         order = np.argsort(positions)
-        merged = pa.concat_batches([_widened(batch, schema) for batch in batches]).take(order)
+        merged = pa.concat_batches([conform(batch, schema) for batch in batches]).take(order)
         positions = positions[order]
     return merged.append_column(POSITION, pa.array(positions))
-
-
-def _widened(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-    absent = pa.nulls(batch.num_rows)
-    arrays = [convert(columns.get(field.name, absent), field.type) for field in schema]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
 class _Decoded(NamedTuple):

@@ -64,7 +64,7 @@ def _refusal(settings: Settings, found: re.Match[str]) -> RefusalError:
 
 
 class Session(Protocol):
-    def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch, None, None]: ...
+    def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch]: ...
 
     def text(self, sql: str) -> bytes:
         """A short answer, in the server's default format."""
@@ -86,7 +86,7 @@ class HttpSession:
         self._client: Client | None = None
         self._overrides: dict[str, str] = {}
 
-    def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch, None, None]:
+    def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch]:
         from clickhouse_connect.driver.exceptions import ClickHouseError
         from urllib3.exceptions import HTTPError
 
@@ -106,7 +106,7 @@ class HttpSession:
                     raise self._failure(EOFError("the answer was cut short"), body)
         except (ClickHouseError, HTTPError, OSError, pa.ArrowException) as error:
             raise self._failure(error, body) from None
-        except (GeneratorExit, KeyboardInterrupt):
+        except GeneratorExit, KeyboardInterrupt:
             if not finished:
                 self.cancel(query_id)
             raise
@@ -120,7 +120,7 @@ class HttpSession:
             client.raw_insert("", insert_block=statement)
 
     @contextmanager
-    def _client_at_work(self) -> Iterator["Client"]:
+    def _client_at_work(self) -> Iterator[Client]:
         from clickhouse_connect.driver.exceptions import ClickHouseError
 
         try:
@@ -139,7 +139,7 @@ class HttpSession:
         if self._client is not None:
             self._client.close()
 
-    def _connect(self) -> "Client":
+    def _connect(self) -> Client:
         from clickhouse_connect import get_client
 
         address, settings = self._address, self._settings
@@ -185,7 +185,7 @@ class HttpSession:
                 overrides[name] = harmless
         return overrides
 
-    def _failure(self, error: Exception, body: "_Body | None") -> SourceError:
+    def _failure(self, error: Exception, body: _Body | None) -> SourceError:
         """After its 200, a server can only append its message to the rows and hang up."""
         said = body.tail.decode(errors="replace") if body else str(error)
         if found := _SERVER_MESSAGE.search(said, max(said.rfind("__exception__\r\n", 0, -20), 0)):
@@ -236,7 +236,7 @@ class EmbeddedSession:
         self._engine: Any = None
         self._connections: dict[str, Any] = {}
 
-    def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch, None, None]:
+    def stream(self, sql: str, query_id: str) -> Generator[pa.RecordBatch]:
         with self._connection() as connection:
             self._connections[query_id] = connection
             try:

@@ -4,20 +4,22 @@ import re
 from collections.abc import Iterator
 from contextlib import closing
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.connectors.clickhouse.connector import ClickHouseConnector
 from opsql.connectors.clickhouse.sessions import RefusalError
 from opsql.connectors.clickhouse.types import identifier, quote
-from opsql.connectors.documents import Member, as_documents, joined, members_of
+from opsql.connectors.documents import Member, as_documents, as_lines, members_of
 from opsql.connectors.streaming import Shipment
 from opsql.types import as_text
 
 # Set on each insert, since a user's profile may say otherwise.
 _READING = (
     "date_time_input_format = 'best_effort', input_format_skip_unknown_fields = 1,"
-    " input_format_allow_errors_num = 0, input_format_allow_errors_ratio = 0, async_insert = 0"
+    " input_format_allow_errors_num = 0, input_format_allow_errors_ratio = 0, async_insert = 0,"
+    " date_time_overflow_behavior = 'throw'"
 )
 _WRITING = "insert_deduplicate = 1, max_partitions_per_insert_block = 0"
 BAD_VALUE_CODES = {
@@ -42,6 +44,7 @@ BAD_VALUE_CODES = {
     676: "CANNOT_PARSE_IPV6",
     691: "UNKNOWN_ELEMENT_OF_ENUM",
 }
+_HOLDS_INTEGERS = re.compile(r"(?:\w+\(|Map\([^,]+, )*(?P<unsigned>U?)Int(?P<bits>8|16|32|64)\)*")
 _DESCRIBE = """
 SELECT engine, engine_full, (
     SELECT any(value) FROM system.merge_tree_settings
@@ -63,16 +66,17 @@ class ClickHouseSink:
         # Asked each time, because the table may be altered or made again at any moment.
         self._require_deduplication()
         columns = {row[0]: row[1] for row in self._ask(_COLUMNS)}
-        members = self._for_columns(shipment, columns)
+        members = list(self._for_columns(shipment, columns))
         lines = as_documents(members, shipment.events.num_rows)
+        overflowing = dict(_overflowing(members, columns))
+        _reject(shipment, overflowing)
         try:
             self._insert(shipment, lines)
         except RefusalError as error:
             if error.code not in BAD_VALUE_CODES:
                 raise
             structure = ", ".join(f"{identifier(name)} {kind}" for name, kind in columns.items())
-            shipment.rejected = dict(self._unreadable(lines, 0, structure))
-            shipment.due = [row for row in range(len(lines)) if row not in shipment.rejected]
+            _reject(shipment, overflowing | dict(self._unreadable(lines, 0, structure)))
             self._insert(shipment, lines)
 
     def close(self) -> None:
@@ -102,7 +106,7 @@ class ClickHouseSink:
 
     def _execute(self, table: str, settings: str, lines: pa.Array) -> None:
         statement = f"INSERT INTO {table} SETTINGS {settings} FORMAT JSONEachRow\n"
-        self._connector.session.insert(statement.encode() + joined(lines))
+        self._connector.session.insert(statement.encode() + as_lines(lines))
 
     def _for_columns(self, shipment: Shipment, columns: dict[str, str]) -> Iterator[Member]:
         shipment.trimmed.clear()
@@ -146,3 +150,25 @@ class ClickHouseSink:
 
     def _ask(self, template: str) -> tuple[tuple[str, ...], ...]:
         return self._connector.ask(template.format(*map(quote, self._place)))
+
+
+def _reject(shipment: Shipment, reasons: dict[int, str]) -> None:
+    shipment.rejected = reasons
+    shipment.due = [row for row in range(shipment.events.num_rows) if row not in reasons]
+
+
+def _overflowing(members: list[Member], columns: dict[str, str]) -> Iterator[tuple[int, str]]:
+    """ClickHouse would store 300 in a UInt8 as 44, and no setting makes that an error."""
+    for (name, *_), values in members:
+        if not (found := _HOLDS_INTEGERS.fullmatch(columns.get(name, ""))):
+            continue
+        rows = pa.arange(0, len(values))
+        while pa.types.is_list(values.type):
+            rows, values = rows.take(values.value_parent_indices()), values.flatten()
+        span = 1 << int(found["bits"])
+        least = 0 if found["unsigned"] else -span // 2
+        texts = pl.Series(as_text(values))
+        fits = texts.cast(pl.Int128, strict=False).is_between(least, least + span - 1)
+        overflows = texts.str.contains(r"^[+-]?\d+$") & ~fits.fill_null(False)
+        reason = f"the value of {name!r} does not fit its column, a {columns[name]}"
+        yield from ((row, reason) for row in rows.filter(overflows.to_arrow()).to_pylist())

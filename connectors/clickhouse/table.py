@@ -47,10 +47,10 @@ class ClickHouseTable(SqlTable):
 
     def combine(
         self,
-        plan: "p.Plan",
-        columns: Sequence["p.Column"],
+        plan: p.Plan,
+        columns: Sequence[p.Column],
         streams: Mapping[str, tuple[Table, Scan]],
-    ) -> "ClickHouseTable | None":
+    ) -> ClickHouseTable | None:
         """A piece of a plan over this catalog's tables as one table, if it can be exact."""
         from opsql.connectors.clickhouse.subqueries import write_subquery
 
@@ -61,7 +61,7 @@ class ClickHouseTable(SqlTable):
         schema = TableSchema(tuple(column.field for column in outputs.values()))
         return ClickHouseTable(self._session, schema, source, outputs)
 
-    def _run(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch, None, None]:
+    def _run(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch]:
         query_id = f"opsql-{uuid4()}"
         self._running.add(query_id)
         try:

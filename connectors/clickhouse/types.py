@@ -38,7 +38,7 @@ class ColumnType:
     """Stored values sort as the shown ones do."""
     nullable: bool = False
     kind: Kind = Kind.UNDECLARED
-    element: "ColumnType | None" = None
+    element: ColumnType | None = None
 
     def shown_literal(self, value: Value) -> str:
         if isinstance(value, str):

@@ -26,7 +26,7 @@ Json = dict[str, Any]
 _BUSY_STATUSES = (429, 502, 503, 504)
 _PAUSES_SECONDS = (0.1, 0.4, 1.6)
 
-_requests: ContextVar["Requests"] = ContextVar("requests")
+_requests: ContextVar[Requests] = ContextVar("requests")
 
 
 class RefusalError(SourceError):
@@ -179,7 +179,7 @@ class Requests:
     def _refusal(self, status: int, reply: bytes) -> RefusalError:
         try:
             error = orjson.loads(reply)["error"]
-        except (orjson.JSONDecodeError, KeyError, TypeError):
+        except orjson.JSONDecodeError, KeyError, TypeError:
             error = reply[:200].decode(errors="replace")
         opening = "sign-in failed" if status == 401 else f"HTTP {status}"
         settings = self.client.settings

@@ -14,9 +14,9 @@ from opsql.connectors.elasticsearch.client import Json
 from opsql.connectors.elasticsearch.filters import DATE_FORMAT
 from opsql.connectors.elasticsearch.index_set import IndexSet
 from opsql.connectors.elasticsearch.mapping import DATES, Mapped, Reading
-from opsql.connectors.evaluate import batch_of
 from opsql.connectors.settings import Settings
 from opsql.errors import DataError, NotSupportedError
+from opsql.types import batch_of
 
 _NOTHING: Json = {}
 _ONE_NULL = [None]

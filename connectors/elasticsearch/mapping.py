@@ -80,7 +80,7 @@ class Mapped:
     def arrow(self) -> pa.DataType:
         return TYPED.get(self.type, pa.string())
 
-    def unindexed(self) -> "Mapped":
+    def unindexed(self) -> Mapped:
         return replace(self, whole=None, ordered=None, present=None, analyzed=None, words=None)
 
 
@@ -184,7 +184,20 @@ class _Index:
                 if mapped.type == "string" and subfield["type"] in (*_KEYWORDS, *_TEXTS):
                     kind = Kind.KEYWORD if subfield["type"] in _KEYWORDS else Kind.TEXT
                     found[f"{name}.{key}"] = replace(mapped, kind=kind, hidden=True)
+        for name, mapped in self._computed():
+            found = {n: m for n, m in found.items() if m.source != name} | {name: mapped}
         return found
+
+    def _computed(self) -> Iterator[tuple[str, Mapped]]:
+        """Runtime fields, which hide any other of their name. OpenSearch calls them derived."""
+        computed = self._mappings.get("runtime", {}) | self._mappings.get("derived", {})
+        for name, definition in computed.items():
+            if (of := definition["type"]) in TYPED:
+                kind = Kind.IP if of == "ip" else Kind.UNDECLARED
+                yield name, Mapped(of, kind, Reading.PARSED, name)
+            elif of in ("keyword", "text"):
+                kind = Kind.KEYWORD if of == "keyword" else Kind.TEXT
+                yield name, Mapped("string", kind, Reading.PARSED, name)
 
     def _field(self, name: str, leaf: Json, nested: str | None) -> Mapped:
         of = leaf["type"]

@@ -6,13 +6,10 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from queue import Full, Queue
-from typing import TypeVar
 from urllib.parse import quote
 
 from opsql.connectors.elasticsearch.client import Json, Requests
 from opsql.errors import Error
-
-_T = TypeVar("_T")
 
 _KEEP_ALIVE = "5m"
 _STATUS_PARTS = ("error", "timed_out", "_shards", "_clusters", "_scroll_id", "hits.total")
@@ -55,7 +52,7 @@ def hits_of(reply: Json) -> list[Json]:
 
 def scroll(
     requests: Requests, name: str, body: Json, parts: Sequence[str]
-) -> Generator[list[Json], None, None]:
+) -> Generator[list[Json]]:
     """A scroll is a snapshot on every version, and unlike `search_after` it loses no ties."""
     opening = f"{search_path(name)}&scroll={_KEEP_ALIVE}&{_only(parts)}"
     reply = requests.parse(requests.send("POST", opening, body))
@@ -83,20 +80,18 @@ def scroll(
                 Requests(requests.client).send("DELETE", "/_search/scroll", release, again=False)
 
 
-def concurrently(
-    requests: Requests, streams: Sequence[Generator[_T, None, None]]
-) -> Generator[_T, None, None]:
+def concurrently[T](requests: Requests, streams: Sequence[Generator[T]]) -> Generator[T]:
     """Each stream's items in order, read ahead on threads. An early end stops `requests`."""
-    ready: Queue[tuple[_T] | BaseException | None] = Queue(1)
+    ready: Queue[tuple[T] | BaseException | None] = Queue(1)
 
-    def deliver(item: tuple[_T] | BaseException | None) -> bool:
+    def deliver(item: tuple[T] | BaseException | None) -> bool:
         while not abandoned.is_set():
             with suppress(Full):
                 ready.put(item, timeout=_POLL_SECONDS)
                 return True
         return False
 
-    def produce(stream: Generator[_T, None, None]) -> None:
+    def produce(stream: Generator[T]) -> None:
         try:
             with closing(stream):
                 all(deliver((item,)) for item in stream)

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opsql.connectors.documents import as_documents, joined, members_of
+from opsql.connectors.documents import as_documents, as_lines, members_of
 from opsql.connectors.elasticsearch.client import Client, RefusalError, Requests
 from opsql.connectors.elasticsearch.searches import index_path
 from opsql.connectors.streaming import Shipment
+from opsql.strings import glued
 
 _REQUEST_BYTES = 2**21
 _CONCURRENT_REQUESTS = 4
@@ -39,7 +40,7 @@ class ElasticsearchSink:
             members_of(shipment.events.take(rows), self._time_field), len(rows)
         )
         opening, numbers = f'{{"create":{{"_id":"{shipment.id}-', pa.array(rows).cast(pa.string())
-        lines = pc.binary_join_element_wise(opening, numbers, '"}}\n', documents, "")
+        lines = glued(opening, numbers, '"}}\n', documents)
         filled = np.cumsum(pc.binary_length(lines).to_numpy()) // _REQUEST_BYTES
         edges = [0, *(np.flatnonzero(np.diff(filled)) + 1).tolist(), len(rows)]
         unsettled = dict.fromkeys(rows, "")
@@ -54,7 +55,7 @@ class ElasticsearchSink:
 
     def close(self) -> None:
         self._requests.stop()
-        self._requests.client.node.close()
+        self._requests.client.close()
 
     def _post(
         self, shipment: Shipment, lines: pa.Array, unsettled: dict[int, str], start: int, end: int
@@ -62,7 +63,7 @@ class ElasticsearchSink:
         """Takes each row out of `unsettled`, or notes there why it is to be sent again."""
         rows = shipment.due[start:end]
         try:
-            reply = self._requests.send("POST", self._path, joined(lines[start:end]), again=False)
+            reply = self._requests.send("POST", self._path, as_lines(lines[start:end]), again=False)
         except RefusalError as refusal:
             if refusal.status != _TOO_LARGE:
                 raise

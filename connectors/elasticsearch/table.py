@@ -4,7 +4,6 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import orjson
 import pyarrow as pa
@@ -41,8 +40,7 @@ from opsql.connectors.evaluate import selects
 from opsql.connectors.predicates import And, Predicate, fields_of
 from opsql.schema import TableSchema
 
-Batches = Generator[pa.RecordBatch, None, None]
-_T = TypeVar("_T")
+Batches = Generator[pa.RecordBatch]
 
 _MOST_CLAUSES = 480
 """A cluster takes 1024 by default, and counts a clause twice if doc values can also answer it."""
@@ -162,9 +160,7 @@ class ElasticsearchTable:
             first = replace(first, checks=checks, doubts=doubts)
         return first, _Rows(unsettled, names, checks)
 
-    def _stoppable(
-        self, start: Callable[[Requests], Generator[_T, None, None]]
-    ) -> Generator[_T, None, None]:
+    def _stoppable[T](self, start: Callable[[Requests], Generator[T]]) -> Generator[T]:
         requests = Requests(self._client)
         self._running.add(requests)
         try:
@@ -178,16 +174,16 @@ class ElasticsearchTable:
         grouping = scan.grouping
         assert grouping is not None
 
-        def remote(requests: Requests) -> Generator[pa.Table, None, None]:
+        def remote(requests: Requests) -> Generator[pa.Table]:
             if query != NONE:
                 yield from Groups(scan, query, self._indices, self._settings).answer(requests)
 
-        def local(requests: Requests) -> Generator[pa.Table, None, None]:
+        def local(requests: Requests) -> Generator[pa.Table]:
             with closing(self._rows(unsettled, requests)) as batches:
                 for batch in batches:
                     yield aggregation.group(grouping, batch)
 
-        def partials(requests: Requests) -> Generator[pa.Table, None, None]:
+        def partials(requests: Requests) -> Generator[pa.Table]:
             if any(self._indices.mapped[name].constants for name in grouping.fields):
                 # Several indices may share one constant, so even a lone result must be merged.
                 yield scan.result_schema(self.schema).empty_table()

@@ -19,7 +19,7 @@ class Fingerprint(NamedTuple):
     first_line_hash: int
 
     @classmethod
-    def of(cls, size: int, head: bytes, ending: bytes) -> "Fingerprint":
+    def of(cls, size: int, head: bytes, ending: bytes) -> Fingerprint:
         """`ending` is at least the last `END_BYTES` of them."""
         start = head[: min(size, START_BYTES)]
         parts = (start, ending[-END_BYTES:], start.partition(b"\n")[0])

@@ -53,6 +53,6 @@ def _escape_line(line: bytes | bytearray) -> bytes | bytearray:
     as_json = escape_stray_bytes(line, backslash="\\\\")
     try:
         is_object = isinstance(load_json(as_json.decode()), dict)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         is_object = False
     return as_json if is_object else escape_stray_bytes(line)

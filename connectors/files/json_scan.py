@@ -6,7 +6,7 @@ tape by node and kind, and `copy_text` makes Arrow's buffers from one group.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 Table = NDArray[np.int32]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Kinds of value. DIGITS is a number that neither int64 nor a double holds; EXTREME is one so near
 # a double's limits that Python must decide.
@@ -52,10 +51,10 @@ _LANES = 16
 SPARE_KEY_BYTES = len(MESSAGE) + _LANES
 
 
-def _compiled(function: _Function) -> _Function:
+def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
     # Nothing here allocates, and counting references to the arrays would double the time.
     return cast(
-        "_Function", numba.njit(nogil=True, cache=True, forceinline=True, _nrt=False)(function)
+        "Function", numba.njit(nogil=True, cache=True, forceinline=True, _nrt=False)(function)
     )
 
 

@@ -21,7 +21,7 @@ _INT64_DIGITS = 19
 class _Digits(Decimal):
     """A number that no machine type holds, and that is therefore kept as it was written."""
 
-    def __new__(cls, text: str) -> "_Digits":
+    def __new__(cls, text: str) -> _Digits:
         digits = super().__new__(cls)
         digits._text = text
         return digits
@@ -68,7 +68,7 @@ load_json = DECODER.decode
 def _event(line: str) -> dict[str, Any]:
     try:
         event = load_json(line) if line.lstrip().startswith("{") else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         event = None
     return {MESSAGE: line} if event is None else event
 

@@ -12,6 +12,7 @@ from opsql.connectors.files import traces
 from opsql.connectors.files.blocks import Data, Offsets
 from opsql.connectors.files.lines import MESSAGE, line_starts, split_lines
 from opsql.connectors.files.text import JoinedLines, Lines
+from opsql.strings import glued
 from opsql.types import as_text
 
 _CRI = r"^(?P<time>\d{4}-\d\d-\d\dT\S+) (?P<stream>stdout|stderr) (?P<tag>[FP])\S* ?(?P<log>.*)"
@@ -43,7 +44,7 @@ class RuntimeLines(JoinedLines):
             if not opens.all():
                 breaks = pc.if_else(np.roll(is_split, 1) | opens, "", "\n")
                 edges = np.append(np.flatnonzero(opens), len(opens)).astype(np.int32)
-                text = pc.binary_join_element_wise(breaks, text.fill_null(""), "")
+                text = glued(breaks, text.fill_null(""))
                 text = pc.binary_join(pa.ListArray.from_arrays(edges, text), "")
                 text = pc.ascii_rtrim(text, "\n")
             yield fields.filter(opens).append_column(MESSAGE, text)

@@ -8,21 +8,14 @@ from typing import IO
 import pyarrow as pa
 
 from opsql.connectors.contract import Scan, Support
-from opsql.connectors.evaluate import answer, batch_of
+from opsql.connectors.evaluate import answer
 from opsql.connectors.predicates import Predicate, fields_of
 from opsql.schema import TableSchema
 from opsql.storage.entries import decode_rows, encode_rows
 from opsql.storage.fields import merge_schemas
-from opsql.types import convert
+from opsql.types import conform
 
 MEMORY_BYTES = 2**27
-
-
-def conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    """The batch in a schema that its own has been merged into."""
-    held = set(batch.schema.names)
-    columns = {f.name: convert(batch[f.name], f.type) for f in schema if f.name in held}
-    return batch_of(schema, columns, batch.num_rows)
 
 
 class Spool:
@@ -79,7 +72,7 @@ class SpooledTable:
     def explain(self, scan: Scan) -> str:
         return f"read {self._description} ({self._spool.rows:,} rows)"
 
-    def read(self, scan: Scan) -> Generator[pa.RecordBatch, None, None]:
+    def read(self, scan: Scan) -> Generator[pa.RecordBatch]:
         names = {*scan.columns, *(key.field for key in scan.order)}
         names = names.union(*map(fields_of, scan.filters))
         wanted = pa.schema((name, self.schema.by_name[name].type) for name in names)

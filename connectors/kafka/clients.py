@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
 from opsql.errors import OperationalError, ProgrammingError
-
-_Client = TypeVar("_Client")
 
 # Its lines would repeat, many times a second, what `Cluster.failure` says once.
 _UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)
@@ -27,12 +25,12 @@ class Cluster:
         strategy = self._options.get("partition.assignment.strategy", "")
         return self._options.get("group.protocol") == "consumer" or "cooperative" in strategy
 
-    def connect(
+    def connect[Client](
         self,
-        kind: Callable[[dict[str, Any]], _Client],
+        kind: Callable[[dict[str, Any]], Client],
         defaults: Mapping[str, Any],
         fixed: Mapping[str, Any],
-    ) -> _Client:
+    ) -> Client:
         """Nothing is lost or doubled only under the `fixed` options, so those cannot be set."""
         fixed = {"bootstrap.servers": self.brokers, **fixed}
         for name in fixed.keys() & self._options.keys():

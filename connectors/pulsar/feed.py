@@ -28,7 +28,7 @@ class _Cursor(NamedTuple):
         return _CURSOR.pack(*self.last, self.published_ms)
 
     @staticmethod
-    def decode(data: bytes) -> "_Cursor":
+    def decode(data: bytes) -> _Cursor:
         ledger, entry, index, published_ms = _CURSOR.unpack(data)
         return _Cursor((ledger, entry, index), published_ms)
 

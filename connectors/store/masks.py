@@ -28,7 +28,7 @@ class Test:
     """How many of all the segment's rows pass, if that is known."""
     coded: tuple[str, Mask] | None = None
     """If it looks only at one coded field: which of its values pass."""
-    conjuncts: tuple["Test", ...] = ()
+    conjuncts: tuple[Test, ...] = ()
 
 
 Outcome = Test | bool

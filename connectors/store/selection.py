@@ -3,13 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from opsql.connectors.contract import SortKey
-from opsql.connectors.evaluate import batch_of
 from opsql.connectors.predicates import And, Compare, In, Predicate
 from opsql.connectors.store.filters import Filters
 from opsql.connectors.store.masks import Cost, Outcome, Test, all_of, subset
@@ -17,9 +15,7 @@ from opsql.schema import POSITION, TIME, TIME_TYPE, TableSchema
 from opsql.storage.segments import Segment
 from opsql.storage.segments.layout import ROW_GROUP_ROWS, Integers
 from opsql.storage.segments.reader import Rows, SegmentReader
-from opsql.types import convert
-
-T = TypeVar("T")
+from opsql.types import batch_of, convert
 
 _PIECE_GROUPS = 32
 _PIECE_CELLS = 2**22
@@ -74,7 +70,7 @@ class Selection:
     def reads_text(self) -> bool:
         return self._late is not True
 
-    def within(self, span: range) -> "Selection":
+    def within(self, span: range) -> Selection:
         narrower = copy(self)
         narrower.span = span
         return narrower
@@ -156,7 +152,7 @@ class Search:
         self._schema = schema
         self._selection: Selection | None = None
 
-    def run(self, work: Callable[[Selection], T]) -> T:
+    def run[T](self, work: Callable[[Selection], T]) -> T:
         return self.segment.read(lambda reader: work(self._select(reader)))
 
     def first_value(self, key: SortKey) -> int | None:

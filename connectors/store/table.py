@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from opsql.connectors import aggregation, ranking
 from opsql.connectors.contract import Aggregate, Grouping, Scan, Support
-from opsql.connectors.evaluate import batch_of, chosen_rows
+from opsql.connectors.evaluate import chosen_rows
 from opsql.connectors.predicates import Predicate, fields_of, spelled
 from opsql.connectors.store import groups
 from opsql.connectors.store.export import Readable, readable
@@ -20,7 +20,7 @@ from opsql.connectors.store.workers import Workers
 from opsql.schema import TableSchema
 from opsql.storage.segments.reader import Rows
 from opsql.storage.snapshot import Snapshot
-from opsql.types import convert
+from opsql.types import batch_of, convert
 
 # More groups than this are left to the engine, which can spill.
 _MOST_GROUPS = 2**22
@@ -60,7 +60,7 @@ class StoreTable:
         ]
         return "\n".join(lines)
 
-    def read(self, scan: Scan) -> Generator[pa.RecordBatch, None, None]:
+    def read(self, scan: Scan) -> Generator[pa.RecordBatch]:
         if scan.grouping == _COUNT:
             yield pa.record_batch([[self._count(scan)]], schema=scan.result_schema(self.schema))
         elif scan.grouping is not None:

@@ -5,9 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import chain, islice
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Workers:
@@ -15,7 +12,7 @@ class Workers:
         self._count = os.cpu_count() or 1
         self._pool = ThreadPoolExecutor(self._count, "opsql-read")
 
-    def run(self, tasks: Iterable[Callable[[], T]]) -> Generator[T, None, None]:
+    def run[T](self, tasks: Iterable[Callable[[], T]]) -> Generator[T]:
         """Results in order, with few of them in memory. No task outlives the generator."""
         tasks = iter(tasks)
         first = list(islice(tasks, 2))

@@ -74,7 +74,7 @@ class Statement:
         self._sql = sql
         self._is_cancelled = False
 
-    def pages(self) -> Generator[TrinoStatus, None, None]:
+    def pages(self) -> Generator[TrinoStatus]:
         request, settings = self._request, self._cluster.settings
         try:
             page = request.process(request.post(self._sql))
@@ -93,7 +93,7 @@ class Statement:
         except HttpError as error:
             is_sign_in = str(error).startswith("error 401")
             raise settings.failure(f"{'sign-in failed: ' * is_sign_in}{error}") from None
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise settings.failure(f"{self._cluster.address} is not Trino") from None
         except (Error, OSError) as error:
             raise settings.unreachable(self._cluster.address, error) from None

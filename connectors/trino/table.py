@@ -41,7 +41,7 @@ class TrinoTable(SqlTable):
         for statement in list(self._running):
             statement.cancel()
 
-    def _run(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch, None, None]:
+    def _run(self, sql: str, schema: pa.Schema) -> Generator[pa.RecordBatch]:
         statement = Statement(self._cluster, sql)
         self._running.add(statement)
         try:

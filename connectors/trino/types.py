@@ -47,7 +47,7 @@ class ColumnType:
     kind: Kind = Kind.UNDECLARED
     zone: str | None = None
     """Set if the stored value is a time that can be compared as it is: its literals' ending."""
-    element: "ColumnType | None" = None
+    element: ColumnType | None = None
 
     def compared(self, stored: str) -> str:
         """A bare column, where possible, is what Trino can push to its own sources."""
@@ -126,7 +126,7 @@ def from_json(values: list[Any], arrow: pa.DataType) -> pa.Array:
     if pa.types.is_struct(arrow):
         absent = pa.array([value is None for value in values], pa.bool_())
         columns = ([value and value[n] for value in values] for n in range(arrow.num_fields))
-        arrays = list(map(from_json, columns, (member.type for member in arrow)))
+        arrays = list(map(from_json, columns, (member.type for member in arrow), strict=True))
         return pa.StructArray.from_arrays(arrays, fields=list(arrow), mask=absent)
     if pa.types.is_nested(arrow):
         held = [value or () for value in values]

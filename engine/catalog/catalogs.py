@@ -56,7 +56,7 @@ class Catalogs:
             self.store.store.site.settings = config.store
 
     @property
-    def store(self) -> "StoreConnector":
+    def store(self) -> StoreConnector:
         return cast("StoreConnector", self[STORE_CATALOG])
 
     def __getitem__(self, name: str) -> Connector:

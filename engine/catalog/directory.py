@@ -44,7 +44,7 @@ class Directory:
         self.catalogs.reconfigure(config)
         self.logical, self._definitions = config.tables, {}
 
-    def seen_by(self, access: Access) -> "Directory":
+    def seen_by(self, access: Access) -> Directory:
         """The tables that the caller may not use are not there."""
         if access.is_unlimited:
             return self
@@ -85,7 +85,7 @@ class Directory:
                 tables.append(table)
         return tables
 
-    def definition(self, logical_table: str) -> "Definition":
+    def definition(self, logical_table: str) -> Definition:
         from opsql.engine.logical.definition import Definition
 
         if logical_table not in self._definitions:

@@ -32,7 +32,7 @@ def type_name(field: Field) -> str:
         return "unknown"
 
 
-def open_table(name: TableName, new_scope: Callable[[], "Scope"]) -> Table | None:
+def open_table(name: TableName, new_scope: Callable[[], Scope]) -> Table | None:
     listing = listings_in(name.catalog, name.schema).get(name.table)
     return _ListingTable(name, listing, new_scope) if listing else None
 
@@ -41,7 +41,7 @@ def open_table(name: TableName, new_scope: Callable[[], "Scope"]) -> Table | Non
 class _ListingTable:
     name: TableName
     listing: Listing
-    new_scope: Callable[[], "Scope"]
+    new_scope: Callable[[], Scope]
 
     @property
     def schema(self) -> TableSchema:

@@ -61,7 +61,7 @@ class Listing:
     @cached_property
     def schema(self) -> TableSchema:
         types = (pa.int64() if column[0] == "#" else pa.string() for column in self.columns.split())
-        return TableSchema(tuple(map(Field, self.facts_by_column, types)))
+        return TableSchema(tuple(map(Field, self.facts_by_column, types, strict=True)))
 
 
 _TABLE = "table_catalog=catalog table_schema=schema table_name=table"

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from sqlglot import exp
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from opsql.translators.search import Translation
 
 Parts = tuple[str, ...]
-_Found = TypeVar("_Found")
 
 # Each mention of a view is a copy of it, so a few views can stand for a vast query.
 _MOST_VIEW_MENTIONS = 1000
@@ -79,8 +78,8 @@ class Scope:
         return derived.expand(query, self._derived) if self._derived else query
 
     def translate(
-        self, text: str, parameters: Sequence[Any], fetch: Callable[[exp.Query, "Scope"], pa.Table]
-    ) -> "Translation":
+        self, text: str, parameters: Sequence[Any], fetch: Callable[[exp.Query, Scope], pa.Table]
+    ) -> Translation:
         from opsql.translators.search import SearchContext, translate_search
 
         context = SearchContext(
@@ -107,9 +106,9 @@ class Scope:
     def _find(self, parts: Parts) -> tuple[TableName, TableSchema]:
         return self._look_up(parts, self.session, self.schema_of)
 
-    def _look_up(
-        self, parts: Parts, session: Session, find: Callable[[TableName], _Found | None]
-    ) -> tuple[TableName, _Found]:
+    def _look_up[Found](
+        self, parts: Parts, session: Session, find: Callable[[TableName], Found | None]
+    ) -> tuple[TableName, Found]:
         name = self.directory.qualify(parts, session)
         if (found := find(name)) is not None:
             return name, found
@@ -172,7 +171,7 @@ class Scope:
         )
         return LogicalTable(schema, parts, self.control)
 
-    def _fresh(self) -> "Scope":
+    def _fresh(self) -> Scope:
         return Scope(self.directory, self.session, Control())
 
     def _derive(self, name: TableName) -> derived.Derived | None:

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 import orjson
 
 from opsql.errors import CorruptionError, ProgrammingError
+from opsql.storage.disk import Disk
 from opsql.storage.metadata import ABSENT, Metadata
 
 _PREFIX = "view/"
@@ -47,7 +48,7 @@ class Views:
             return View(**orjson.loads(file.read_bytes()))
         except FileNotFoundError:
             return None
-        except (orjson.JSONDecodeError, TypeError):
+        except orjson.JSONDecodeError, TypeError:
             raise CorruptionError(f"{file} does not hold a view; drop the view") from None
 
     def put(self, name: str, view: View, *, replace: bool) -> None:
@@ -65,18 +66,11 @@ class Views:
                 (os.replace if replace else os.link)(draft, file)
             except FileExistsError:
                 raise ProgrammingError(f"view '{name}' already exists") from None
-        self._sync_folder()
+        Disk().sync(self._folder)
 
     def drop(self, name: str) -> None:
         self._file(name).unlink(missing_ok=True)
-        self._sync_folder()
-
-    def _sync_folder(self) -> None:
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        Disk().sync(self._folder)
 
 
 class SharedViews:

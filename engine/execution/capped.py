@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from opsql.connectors.contract import Scan, Support, Table
 from opsql.connectors.predicates import Predicate
+from opsql.connectors.settings import too_many_rows
 from opsql.engine.execution.control import POLL_SECONDS, Batches, Control
-from opsql.errors import SourceError
 
 _BATCHES_AHEAD = 2
 
@@ -52,11 +52,7 @@ class Allowance:
                 self._rows += rows
                 self._caps.usage.update(rows=rows, microseconds=waited, failures=has_failed)
         if self._rows > self._caps.max_rows:
-            raise SourceError(
-                self._caps.catalog,
-                f"the query needs more than {self._caps.max_rows:,} rows; "
-                "narrow it, or raise this catalog's max_rows",
-            )
+            raise too_many_rows(self._caps.catalog, self._caps.max_rows)
         return batch
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from opsql.errors import OperationalError
 
-Batches = Generator[pa.RecordBatch, None, None]
+Batches = Generator[pa.RecordBatch]
 
 POLL_SECONDS = 0.05
 
@@ -28,7 +28,7 @@ class Control:
         self._timeout_seconds = timeout_seconds
         self._deadline = None if timeout_seconds is None else time.monotonic() + timeout_seconds
 
-    def part(self) -> "Control":
+    def part(self) -> Control:
         """For one of several statements that share this one's time limit and cancelling."""
         part = Control()
         part._whole = self

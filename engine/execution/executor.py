@@ -43,7 +43,7 @@ class Executor:
         control.resources.callback(answer.close)
         return answer
 
-    def _started_duckdb(self) -> "DuckDB":
+    def _started_duckdb(self) -> DuckDB:
         with self._starting:
             if self._duckdb is None:
                 from opsql.engine.execution.duckdb_runner import DuckDB

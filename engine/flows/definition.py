@@ -31,7 +31,7 @@ class Definition:
     schema: Mapping[str, str]
 
     @staticmethod
-    def read(name: str, section: Section) -> "Definition":
+    def read(name: str, section: Section) -> Definition:
         section.allow("source", "targets", "script", "parameters", "zone", "time_field", "schema")
         if not _NAME.fullmatch(name):
             raise section.error("a pipeline's name is up to 64 letters, digits, '-' and '_'")
@@ -86,7 +86,7 @@ def texts(section: Section, key: str) -> list[str]:
     return values
 
 
-def kafka_cluster(section: Section, *own_keys: str) -> "Cluster":
+def kafka_cluster(section: Section, *own_keys: str) -> Cluster:
     from opsql.connectors.kafka.clients import Cluster
 
     section.allow("type", "brokers", "options", *own_keys)
@@ -94,7 +94,7 @@ def kafka_cluster(section: Section, *own_keys: str) -> "Cluster":
     return Cluster(",".join(texts(section, "brokers")), options)
 
 
-def pulsar_service(section: Section, *own_keys: str) -> "Service":
+def pulsar_service(section: Section, *own_keys: str) -> Service:
     from opsql.connectors.pulsar.clients import Service
 
     section.allow("type", "url", "token", "ca_file", *own_keys)

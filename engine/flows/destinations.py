@@ -69,7 +69,7 @@ class Destinations:
                         self._outside[target] = opened.enter_context(closing(sink))
             self._opened = opened.pop_all()
 
-    def check(self, script: "Pipeline | None") -> None:
+    def check(self, script: Pipeline | None) -> None:
         for target in script.targets if script else [DEFAULT_TARGET]:
             self._check(target)
 

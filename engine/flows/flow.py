@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from opsql.connectors.streaming import POLL_SECONDS, Shipment
 from opsql.engine.flows.definition import Definition
@@ -30,7 +30,6 @@ _PARCELS_AHEAD = 3
 _RETRY_SECONDS = (0.1, 10.0)
 
 Report = Callable[[str], None]
-_T = TypeVar("_T")
 
 _log = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ class _AbandonedError(Exception):
 class Flow:
     """Starts when it is made, or fails with what is wrong. `report` gets lines for the operator."""
 
-    def __init__(self, engine: "Engine", name: str, report: Report = _log.warning) -> None:
+    def __init__(self, engine: Engine, name: str, report: Report = _log.warning) -> None:
         declared = engine.config.pipelines
         if name not in declared:
             raise ProgrammingError(unknown_name("pipeline", name, declared))
@@ -182,7 +181,7 @@ class Flow:
             self._report(f"pipeline {self.name}: events are failing; see the table {ERRORS_TABLE}")
         self.delivered[target] += shipment.events.num_rows - len(shipment.rejected)
 
-    def _persist(self, what: str, attempt: Callable[[], _T], passing: type[Error] = Error) -> _T:
+    def _persist[T](self, what: str, attempt: Callable[[], T], passing: type[Error] = Error) -> T:
         """Try until it works, however long that takes, unless the pipeline is stopped."""
         pause, longest = _RETRY_SECONDS
         while True:
@@ -206,7 +205,7 @@ class Flow:
 
 @contextmanager
 def running(
-    engine: "Engine", names: Collection[str] = (), report: Report = _log.warning
+    engine: Engine, names: Collection[str] = (), report: Report = _log.warning
 ) -> Iterator[list[Flow]]:
     """The named pipelines, or all. If one cannot start, none is left running."""
     flows: list[Flow] = []

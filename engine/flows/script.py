@@ -22,7 +22,7 @@ class Script:
         self,
         definition: Definition,
         fetch_table: Callable[[str], pa.Table],
-        check: Callable[["Pipeline"], None],
+        check: Callable[[Pipeline], None],
     ) -> None:
         self._definition, self._fetch_table, self._check = definition, fetch_table, check
         self._tried = self._seen = self._read()
@@ -55,7 +55,7 @@ class Script:
         except OSError as error:
             return error.strerror or str(error)
 
-    def _compile(self, content: bytes | str) -> "Pipeline":
+    def _compile(self, content: bytes | str) -> Pipeline:
         from opsql.engine.pipeline import Pipeline
 
         definition = self._definition

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Round(NamedTuple):
     """One stretch of reading with one script. All that earlier rounds gave is in the outbox."""
 
-    script: "Pipeline | None"
+    script: Pipeline | None
     position: Position
     prepare: Callable[[Sent, str], list[Output]]
     """Takes the targets' events and the name of their source, on any thread."""

@@ -22,7 +22,7 @@ from opsql.connectors.files.formats import Reader, TextReader
 from opsql.connectors.files.lines import MESSAGE
 from opsql.connectors.files.reading import Reading
 from opsql.connectors.files.sieve import OVERLAP_BYTES, Sieve, Span, events_around, needle_of
-from opsql.connectors.files.table import Spool, SpooledTable, conform
+from opsql.connectors.files.table import Spool, SpooledTable
 from opsql.connectors.files.text import LinesWithTraces
 from opsql.connectors.predicates import And, Match
 from opsql.engine.ingest.interpreter import Interpreter, recognise_file
@@ -33,6 +33,7 @@ from opsql.schema import POSITION, TIME, TIME_TYPE
 from opsql.storage.events import prepare_events
 from opsql.storage.fields import describe
 from opsql.tokens import Phrase
+from opsql.types import conform
 
 FILE = "_file"
 """Names each event's file, where there may be several."""
@@ -202,7 +203,7 @@ def _plain_lines(reader: Reader) -> LinesWithTraces | None:
     return syntax if isinstance(syntax, LinesWithTraces) else None
 
 
-def _hits(file: File, mapped: mmap.mmap, sieve: Sieve) -> Generator[Span, None, None]:
+def _hits(file: File, mapped: mmap.mmap, sieve: Sieve) -> Generator[Span]:
     def is_whole() -> bool:
         """To touch a page that truncation has taken away would kill the process."""
         return os.fstat(file.fileno()).st_size >= len(mapped)

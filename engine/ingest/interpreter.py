@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Interpreter:
-    def __init__(self, pipeline: "Pipeline | None", reading: Reading, zone: str) -> None:
+    def __init__(self, pipeline: Pipeline | None, reading: Reading, zone: str) -> None:
         self.pipeline = pipeline
         self.reading = reading
         self._zone = zone

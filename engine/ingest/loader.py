@@ -59,7 +59,7 @@ def ingest(
     files: Sequence[str | Path],
     table: str,
     *,
-    pipeline: "Pipeline | None" = None,
+    pipeline: Pipeline | None = None,
     schema: Mapping[str, str] | None = None,
     time_field: str | None = None,
     zone: str = "UTC",

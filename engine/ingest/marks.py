@@ -25,7 +25,7 @@ class Place(NamedTuple):
     """Unlike the time of modification, this one cannot be set back."""
 
     @classmethod
-    def of(cls, path: str, status: os.stat_result) -> "Place":
+    def of(cls, path: str, status: os.stat_result) -> Place:
         times = status.st_mtime_ns, status.st_ctime_ns
         return cls(path, status.st_dev, status.st_ino, status.st_size, *times)
 
@@ -63,7 +63,7 @@ class Mark:
 
     @staticmethod
     @lru_cache(2**16)
-    def decode(data: bytes) -> "Mark":
+    def decode(data: bytes) -> Mark:
         fields = json.loads(data)
         return Mark(
             Place(*fields["place"]),

@@ -5,10 +5,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
-from typing import TypeVar
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 # Storing is one thread's work, and more readers than this only wait for it with their memory.
 WORKERS = min(os.cpu_count() or 1, 4)
@@ -16,7 +12,9 @@ WORKERS = min(os.cpu_count() or 1, 4)
 _HEAD_START_BYTES = 2**25
 
 
-def head_start(results: Iterator[_Result], size: Callable[[_Result], int]) -> Iterator[_Result]:
+def head_start[Result](
+    results: Iterator[Result], size: Callable[[Result], int]
+) -> Iterator[Result]:
     """Compute results now, as far as a little memory goes. The rest wait for whoever reads them."""
     ready, held = [], 0
     for result in results:
@@ -26,14 +24,14 @@ def head_start(results: Iterator[_Result], size: Callable[[_Result], int]) -> It
     return chain(ready, results)
 
 
-def work_ahead(
-    work: Callable[[_Item], _Result],
-    items: Iterable[_Item],
+def work_ahead[Item, Result](
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
     workers: int = WORKERS,
-    before_pause: Callable[[_Item], bool] = lambda _: False,
-) -> Generator[tuple[_Item, Future[_Result]], None, None]:
+    before_pause: Callable[[Item], bool] = lambda _: False,
+) -> Generator[tuple[Item, Future[Result]]]:
     """Few items are in memory at once, and none is kept waiting through a pause."""
-    pending: deque[tuple[_Item, Future[_Result]]] = deque()
+    pending: deque[tuple[Item, Future[Result]]] = deque()
     pool = ThreadPoolExecutor(workers, "opsql-read")
     try:
         for item in items:

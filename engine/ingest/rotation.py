@@ -182,7 +182,7 @@ class Survey:
                     if data != two.read(offset, len(data)):
                         return False
                     offset += len(data)
-        except (FileNotFoundError, DataError):
+        except FileNotFoundError, DataError:
             # Still being compressed, or moved just now.
             return True
         except OSError:
@@ -193,7 +193,7 @@ class Survey:
         try:
             with File(path, self._encoding) as file:
                 return test(file)
-        except (OSError, DataError):
+        except OSError, DataError:
             return False
 
 

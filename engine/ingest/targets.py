@@ -6,7 +6,6 @@ from functools import cached_property, reduce
 
 import pyarrow as pa
 
-from opsql.connectors.files.table import conform
 from opsql.connectors.store import StoreConnector
 from opsql.engine.ingest.routes import DEFAULT_TARGET, Sent
 from opsql.engine.ingest.time_check import TimeCheck
@@ -16,6 +15,7 @@ from opsql.storage.fields import merge_schemas
 from opsql.storage.settings import ERRORS_TABLE
 from opsql.storage.store import require_valid_name
 from opsql.timestamps import check_zone
+from opsql.types import conform
 
 NO_ROWS = pa.record_batch({})
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from opsql import errors
 from opsql.connectors.files.blocks import Block, TextBlock
@@ -21,8 +21,6 @@ POLL_SECONDS = 0.2
 # How long a followed file must rest before the event at its end is taken as it stands.
 WHOLE_LINE_REST_SECONDS = 0.5
 HALF_LINE_REST_SECONDS = 10.0
-
-_Job = TypeVar("_Job")
 
 
 class Opened(NamedTuple):
@@ -46,12 +44,12 @@ class Watcher:
         self._following = following
         self._copies: set[Place] = set()
 
-    def look(
+    def look[Job](
         self,
         marks: Mapping[str, Mark],
         is_loaded: Callable[[Found], bool],
-        read: Callable[[Opened], Iterator[_Job]],
-    ) -> Iterator[_Job]:
+        read: Callable[[Opened], Iterator[Job]],
+    ) -> Iterator[Job]:
         """What `read` makes of each file that is not loaded, oldest first."""
         self.disturbed = False
         encoding = self._interpreter.reading.encoding

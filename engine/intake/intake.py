@@ -36,7 +36,7 @@ class Receipt(NamedTuple):
 
 
 class Intake:
-    def __init__(self, engine: "Engine", scripts: Mapping[str, Path]) -> None:
+    def __init__(self, engine: Engine, scripts: Mapping[str, Path]) -> None:
         """`scripts` are by table, and a table takes the first whose pattern covers it."""
         self._engine = engine
         self._scripts = {

@@ -79,7 +79,7 @@ def _moment(section: Section, key: str, now_ns: int) -> int | None:
 
 
 def _lay_out(sections: Sequence[Section], schemas: tuple[TableSchema, ...]) -> _Layout:
-    translations = list(map(_translation, sections, schemas))
+    translations = list(map(_translation, sections, schemas, strict=True))
     # Each part's name for its time works in all the parts, but only the first is shown.
     time_names = {
         name: None

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.connectors.contract import Aggregate, Grouping, Scan, Support, Table, TimeBucket
-from opsql.connectors.evaluate import answer, batch_of
+from opsql.connectors.evaluate import answer
 from opsql.connectors.predicates import (
     And,
     Compare,
@@ -24,7 +24,7 @@ from opsql.connectors.predicates import (
 from opsql.engine.planner.comparisons import compare, equal_to_any, fits_unit, joined
 from opsql.errors import DataError
 from opsql.schema import TIME, TIME_TYPE, Field, TableName, TableSchema
-from opsql.types import convert
+from opsql.types import batch_of, convert
 
 _ALL_ROWS = And(())
 _NO_ROWS = Or(())

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from opsql.engine.pipeline.regexes import Regex, compile_regex
 from opsql.engine.pipeline.values import to_text
 from opsql.errors import DataError, ProgrammingError, unknown_name
-
-_T = TypeVar("_T")
 
 MAX_VALUE_BYTES = 2**26
 """How large a function may make one value by repeating, padding or decompressing."""
@@ -42,7 +40,7 @@ def to_number(value: Any) -> float:
     for read in (int, float):
         try:
             return read(value)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             continue
     raise DataError(f"{shown(value)} is not a number")
 
@@ -54,7 +52,7 @@ def _to_integer(value: Any) -> int:
     return int(number)
 
 
-def pairs_of(items: Sequence[_T], what: str) -> list[tuple[_T, _T]]:
+def pairs_of[T](items: Sequence[T], what: str) -> list[tuple[T, T]]:
     if not items or len(items) % 2:
         raise ProgrammingError(f"the arguments must be pairs of {what}")
     return list(zip(items[::2], items[1::2], strict=True))
@@ -99,7 +97,7 @@ def _container(what: str, *kinds: type) -> Callable[[Any], Any]:
     def convert(value: Any) -> Any:
         try:
             parsed = json.loads(value) if isinstance(value, str) else value
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             parsed = value
         if not isinstance(parsed, kinds):
             raise DataError(f"{shown(value)} is not a {what}")

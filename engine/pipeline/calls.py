@@ -119,7 +119,9 @@ class Scalar:
                 return Constant(per_distinct(call_once, given, events).distinct[0])
             answer = None
             if self._kernel and _suits_kernel(given, expressions):
-                answer = invoke(self._kernel, list(map(_for_kernel, given, annotations)))
+                answer = invoke(
+                    self._kernel, list(map(_for_kernel, given, annotations, strict=False))
+                )
             if answer is None:
                 return packed(per_distinct(call_once, given, events))
             answer, unsure = answer if isinstance(answer, Partly) else (answer, None)

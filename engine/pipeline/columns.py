@@ -45,7 +45,7 @@ class Column:
         """Shared by columns that differ only in which rows were taken."""
 
     @classmethod
-    def of(cls, value: Value, size: int) -> "Column":
+    def of(cls, value: Value, size: int) -> Column:
         column = values.expand(value, size)
         if not isinstance(column, Coded):
             return cls(values.as_text(column, size) if column.dtype == values.TEXTS else column)
@@ -59,7 +59,7 @@ class Column:
         return cls(text, DRIFTED if kinds & {int, float, bool} else None)
 
     @classmethod
-    def absent(cls, size: int) -> "Column":
+    def absent(cls, size: int) -> Column:
         return cls(pa.nulls(size))
 
     def __len__(self) -> int:
@@ -118,27 +118,27 @@ class Column:
             return (self.text.cast(pl.Float64) if whole is None else whole).to_arrow()
         return data.to_arrow().cast(pa.string()) if data.dtype == pl.String else data.to_arrow()
 
-    def take(self, rows: pl.Series) -> "Column":
+    def take(self, rows: pl.Series) -> Column:
         """A null among the rows gives an absent value."""
         taken = Column(self._data, self.metadata, self._text)
         taken._pending = rows if self._pending is None else self._pending.gather(rows)
         taken.lineage = self.lineage
         return taken
 
-    def placed(self, places: Rows) -> "Column":
+    def placed(self, places: Rows) -> Column:
         """A new column with the value at each place, and none where the place is negative."""
         column = self.take(values.index(places))
         column.lineage = object()
         return column
 
-    def without(self, unwanted: Flags) -> "Column":
+    def without(self, unwanted: Flags) -> Column:
         return self.placed(np.where(unwanted, -1, np.arange(len(self)))) if unwanted.any() else self
 
     @property
     def is_object(self) -> bool:
         return isinstance(self._data, pa.StructArray)
 
-    def over(self, other: "Column") -> "Column":
+    def over(self, other: Column) -> Column:
         """These values, and the other's where these are absent."""
         if not self.absent_rows or other.absent_rows == len(other):
             return self
@@ -148,13 +148,13 @@ class Column:
             return self
         return join([self, below], np.arange(len(self)) + absent * len(self))
 
-    def members(self) -> Iterator[tuple[str, "Column"]]:
+    def members(self) -> Iterator[tuple[str, Column]]:
         """The members of an object that arrived as one."""
         if self.is_object:
             for field, member in zip(self.data.type, self.data.flatten(), strict=True):
                 yield field.name, Column(member, field.metadata)
 
-    def with_members(self, members: Mapping[str, "Column"]) -> "Column":
+    def with_members(self, members: Mapping[str, Column]) -> Column:
         if not members:
             return Column.absent(len(self))
         fields, arrays = to_arrow(members)

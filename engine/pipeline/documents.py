@@ -24,7 +24,7 @@ def load(text: str) -> Any:
             return orjson.loads(text)
     try:
         return json.loads(text, strict=False)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise DataError(f"{shown(text)} is not JSON") from None
 
 

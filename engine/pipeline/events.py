@@ -41,7 +41,7 @@ class Events:
         """What the statement wants back with the next batch."""
 
     @classmethod
-    def from_batch(cls, batch: pa.RecordBatch) -> "Events":
+    def from_batch(cls, batch: pa.RecordBatch) -> Events:
         fields = zip(batch.schema, batch.columns, strict=True)
         rows = np.arange(batch.num_rows)
         return cls({field.name: Column(data, field.metadata) for field, data in fields}, rows, rows)
@@ -63,18 +63,18 @@ class Events:
     def __len__(self) -> int:
         return len(self.origins)
 
-    def copy(self) -> "Events":
+    def copy(self) -> Events:
         return Events(dict(self.columns), self.origins, self.places)
 
-    def take(self, rows: Rows) -> "Events":
+    def take(self, rows: Rows) -> Events:
         index = values.index(rows)
         columns = {name: c.take(index) for name, c in self.columns.items()} if len(rows) else {}
         return Events(columns, self.origins[rows], self.places[rows])
 
-    def where(self, wanted: Flags) -> "Events":
+    def where(self, wanted: Flags) -> Events:
         return self.copy() if wanted.all() else self.take(np.flatnonzero(wanted))
 
-    def blank(self) -> "Events":
+    def blank(self) -> Events:
         """As many events, with no fields."""
         return Events({}, self.origins, self.places)
 
@@ -86,7 +86,7 @@ class Events:
         for row in rows.tolist():
             self.failures.setdefault(row, error)
 
-    def evaluate(self, expression: "Expression", rows: Rows) -> Value:
+    def evaluate(self, expression: Expression, rows: Rows) -> Value:
         """The value for some rows only, so that the others cannot fail by it."""
         if len(rows) == len(self) or isinstance(expression, values.Constant):
             return expression(self)

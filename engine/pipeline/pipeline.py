@@ -4,9 +4,8 @@ import os
 import threading
 import time
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
@@ -116,14 +115,8 @@ class Pipeline:
     def stream(self, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Routed]]:
         """Process one source's batches on all cores, in order and with few of them in memory."""
         workers = 1 if self.is_stateful else os.cpu_count() or 1
-        pending: deque[Future[list[Routed]]] = deque()
         with ThreadPoolExecutor(workers) as pool:
-            for batch in self.assembled(batches):
-                pending.append(pool.submit(self.process, batch))
-                if len(pending) > workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            yield from pool.map(self.process, self.assembled(batches), buffersize=workers + 1)
 
     def run(self, events: Iterable[Mapping[str, Any]]) -> dict[str, list[dict[str, str]]]:
         """Each target's events with values as text. Failed events are in "_errors"."""

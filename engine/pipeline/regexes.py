@@ -111,7 +111,7 @@ class Regex:
         try:
             pattern = f"(?:{_TOKEN.sub(_respell, self.text)})"
             groups = pl.Series([""]).str.extract_groups(f"({pattern})").struct.fields
-        except (_NeedsBacktrackingError, pl.exceptions.PolarsError):
+        except _NeedsBacktrackingError, pl.exceptions.PolarsError:
             return None
         return pattern if len(groups) == self.groups + 1 else None
 

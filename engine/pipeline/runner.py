@@ -27,7 +27,7 @@ class Counts:
     """Events in which it found nothing, or for which no condition held."""
     failed: int = 0
 
-    def add(self, other: "Counts") -> None:
+    def add(self, other: Counts) -> None:
         for name, count in vars(other).items():
             setattr(self, name, getattr(self, name) + count)
 

@@ -226,8 +226,10 @@ class TimeReader:
 
     def _guess(self, text: str) -> datetime | None:
         for format_ in self.formats:
+            # From Python 3.15 on, a day cannot be read without a year.
+            year, code = ("", "") if re.search("%[YyGcx]", format_) else ("1900 ", "%Y ")
             try:
-                return datetime.strptime(text, format_)  # noqa: DTZ007
+                return datetime.strptime(year + text, code + format_)  # noqa: DTZ007
             except ValueError:
                 continue
         return None if self.formats else _read_freely(text)
@@ -250,6 +252,6 @@ def _read_freely(text: str) -> datetime | None:
             parser.parse(text, default=datetime(n, n, n), tzinfos=known_zone)  # noqa: DTZ001
             for n in (1, 3)
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     return one if one == other else None

@@ -23,7 +23,7 @@ class Constant:
 
     value: Any
 
-    def __call__(self, _events: object) -> "Constant":
+    def __call__(self, _events: object) -> Constant:
         return self
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -18,10 +18,6 @@ from opsql.engine.pipeline.calls import Kernel, Scalar
 from opsql.engine.pipeline.events import Expression, Step
 from opsql.engine.pipeline.multiline import Rule
 from opsql.engine.pipeline.times import TimeReader
-
-_Builder = TypeVar("_Builder", bound=Callable[..., Step])
-_Form = TypeVar("_Form", bound=Callable[..., Expression])
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -71,7 +67,7 @@ class Word:
     """Its value follows from its arguments alone, so constants are folded."""
 
     @classmethod
-    def of(cls, build: Callable[..., Any], *, is_pure: bool = True) -> "Word":
+    def of(cls, build: Callable[..., Any], *, is_pure: bool = True) -> Word:
         parameters = signature(build).parameters.values()
         site = next((p.name for p in parameters if p.annotation is Site), None)
         return cls(build, tuple(p for p in parameters if p.name != site), site, is_pure)
@@ -81,29 +77,33 @@ STATEMENTS: dict[str, Word] = {}
 FUNCTIONS: dict[str, Word] = {}
 
 
-def statement(build: _Builder) -> _Builder:
+def statement[Builder: Callable[..., Step]](build: Builder) -> Builder:
     """Add a statement, given the function that builds its step."""
     STATEMENTS[build.__name__] = Word.of(build)
     return build
 
 
-def form(name: str = "", *, is_pure: bool = True) -> Callable[[_Form], _Form]:
+def form[Form: Callable[..., Expression]](
+    name: str = "", *, is_pure: bool = True
+) -> Callable[[Form], Form]:
     """Add a function that works on whole columns, given the builder of its expression."""
 
-    def add(build: _Form) -> _Form:
+    def add(build: Form) -> Form:
         FUNCTIONS[name or build.__name__] = Word.of(build, is_pure=is_pure)
         return build
 
     return add
 
 
-def scalar(name: str = "", *, kernel: Kernel | None = None) -> Callable[[_Function], _Function]:
+def scalar[Function: Callable[..., Any]](
+    name: str = "", *, kernel: Kernel | None = None
+) -> Callable[[Function], Function]:
     """Add a function of single values. It is called once for each distinct set of arguments.
 
     A kernel gives the same answers for whole columns, where it can.
     """
 
-    def add(function: _Function) -> _Function:
+    def add(function: Function) -> Function:
         call = Scalar(function, kernel)
         FUNCTIONS[name or function.__name__] = Word(call, call.parameters)
         return function

@@ -38,7 +38,7 @@ class Text(NamedTuple):
     @classmethod
     def cut(
         cls, text: str, parameters: Sequence[Any], setting: Hashable, now_ns: int
-    ) -> "Text | None":
+    ) -> Text | None:
         """None for a text too long to be worth keeping."""
         if len(text) > _LONGEST_TEXT:
             return None

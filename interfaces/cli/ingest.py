@@ -79,7 +79,7 @@ def _read_schema(file: Path) -> Any:
     return schema
 
 
-def _compile(file: Path, zone: str, home: Path) -> "Pipeline":
+def _compile(file: Path, zone: str, home: Path) -> Pipeline:
     from opsql.engine.pipeline import Pipeline
     from opsql.interfaces.cli.pipeline import fetch_table
 

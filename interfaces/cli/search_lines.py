@@ -10,6 +10,7 @@ from opsql.engine.ingest.file_search import FILE
 from opsql.interfaces.formats.cells import as_text, may_hold, printable, printable_column
 from opsql.interfaces.highlighting import highlighter
 from opsql.schema import MESSAGE_FIELD_NAMES, TIME, TIME_FIELD_NAMES
+from opsql.strings import glued
 from opsql.tokens import Phrase
 from opsql.types import string_buffers
 
@@ -31,7 +32,7 @@ class LineWriter:
         bare = bare and message is not None
         parts = []
         if files is not None:
-            parts.append(self._tinted(_FILE_COLOUR, _glued(printable_column(as_text(files)), ":")))
+            parts.append(self._tinted(_FILE_COLOUR, glued(printable_column(as_text(files)), ":")))
         if times is not None and not bare:
             parts.append(self._tinted(_DIM, self._times(times)))
         if message is not None:
@@ -45,7 +46,7 @@ class LineWriter:
         present = reduce(pc.or_, map(pc.is_valid, parts), pa.repeat(False, events.num_rows))
         parts.append(pc.if_else(present, pa.scalar(None, pa.string()), ""))
         lines = pc.binary_join_element_wise(*parts, " ", null_handling="skip")
-        return string_buffers(_glued(lines, "\n"))[0].data
+        return string_buffers(glued(lines, "\n"))[0].data
 
     def _times(self, times: pa.Array) -> pa.Array:
         if not pa.types.is_timestamp(times.type):
@@ -54,7 +55,7 @@ class LineWriter:
         zone = None if self._zone == "UTC" else self._zone
         milliseconds = times.cast(pa.timestamp("ms", zone), safe=False)
         text = pc.utf8_replace_slice(milliseconds.cast(pa.string()), 10, 11, "T")
-        return pc.utf8_replace_slice(text, -2, -2, ":") if zone else _glued(text, "Z")
+        return pc.utf8_replace_slice(text, -2, -2, ":") if zone else glued(text, "Z")
 
     def _pair(self, name: str, values: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(values.type) and values.type.tz:
@@ -65,13 +66,13 @@ class LineWriter:
             unclear = pc.match_substring_regex(text, '[ "=]|^$')
             if unclear.true_count:
                 escaped = pc.replace_substring_regex(text, r'["\\]', r"\\\0")
-                text = pc.if_else(unclear, _glued('"', escaped, '"'), text)
+                text = pc.if_else(unclear, glued('"', escaped, '"'), text)
         key = f"{printable(name)}="
         key = f"{_DIM}{key}{_PLAIN}" if self._colour else key
-        return _glued(key, self._marked(printable_column(text)))
+        return glued(key, self._marked(printable_column(text)))
 
     def _tinted(self, colour: str, text: pa.Array) -> pa.Array:
-        return _glued(colour, text, _PLAIN) if self._colour else text
+        return glued(colour, text, _PLAIN) if self._colour else text
 
     def _marked(self, text: pa.Array) -> pa.Array:
         if (found := self._found) is None:
@@ -92,10 +93,6 @@ def _take_message(columns: dict[str, pa.Array]) -> pa.Array | None:
         columns[name] = pc.if_else(message.is_null(), None, text)
         message = pc.coalesce(message, text)
     return message
-
-
-def _glued(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
 
 
 def _as_lines(messages: pa.Array) -> pa.Array:

@@ -24,7 +24,7 @@ def connect(
     zone: str = "UTC",
     timeout: float | None = None,
     engine: str | None = None,
-) -> "Connection":
+) -> Connection:
     """Open a home folder, or a server by its URL. `timeout` is each statement's, in seconds."""
     if timeout is not None and not timeout > 0:
         raise InterfaceError("timeout must be a positive number of seconds")
@@ -40,7 +40,7 @@ def connect(
 
 class Connection:
     def __init__(
-        self, engine: "Engine | RemoteEngine", session: Session, timeout_seconds: float | None
+        self, engine: Engine | RemoteEngine, session: Session, timeout_seconds: float | None
     ) -> None:
         self.session = session
         self.timeout_seconds = timeout_seconds
@@ -48,7 +48,7 @@ class Connection:
         self._cursors: WeakSet[Cursor] = WeakSet()
 
     @property
-    def engine(self) -> "Engine | RemoteEngine":
+    def engine(self) -> Engine | RemoteEngine:
         self._require_open()
         assert self._engine is not None
         return self._engine
@@ -69,7 +69,7 @@ class Connection:
         """Run a statement on a new cursor."""
         return self.cursor().execute(operation, parameters, language=language)
 
-    def append(self, table: str, rows: "Rows", schema: Mapping[str, str] | None = None) -> int:
+    def append(self, table: str, rows: Rows, schema: Mapping[str, str] | None = None) -> int:
         """Store dicts or Arrow data, and count the rows. They are durable and visible on return."""
         return self.engine.append(table, rows, schema, self.session.zone)
 

@@ -39,7 +39,7 @@ class Column(NamedTuple):
 
 
 class Cursor:
-    def __init__(self, connection: "Connection") -> None:
+    def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.arraysize = 1
         self.rowcount = -1
@@ -118,11 +118,11 @@ class Cursor:
         """The rows not yet fetched."""
         return pa.Table.from_batches(self.fetch_arrow_batches(), self._open_result().schema)
 
-    def fetch_pandas(self) -> "pandas.DataFrame":
+    def fetch_pandas(self) -> pandas.DataFrame:
         """The rows not yet fetched. It needs pandas to be installed."""
         return self.fetch_arrow_table().to_pandas()
 
-    def fetch_polars(self) -> "polars.DataFrame":
+    def fetch_polars(self) -> polars.DataFrame:
         """The rows not yet fetched."""
         import polars
 

@@ -39,7 +39,7 @@ _RETRIES = urllib3.Retry(
 
 
 class RemoteControl(Control):
-    def __init__(self, engine: "RemoteEngine", timeout_seconds: float | None) -> None:
+    def __init__(self, engine: RemoteEngine, timeout_seconds: float | None) -> None:
         super().__init__()
         self.id, self.timeout_seconds = uuid4().hex, timeout_seconds
         self.answered = threading.Event()

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.engine.values import to_python
+from opsql.strings import glued
 from opsql.types import string_buffers
 
 # Control characters, and the marks that make a terminal reorder or break a line.
@@ -90,7 +91,7 @@ def _has_not_finite(column: pa.Array) -> bool:
 
 
 def _quoted(text: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise('"', text, '"', "")
+    return glued('"', text, '"')
 
 
 def _map(column: pa.Array, spell: Any) -> pa.Array:

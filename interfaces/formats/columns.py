@@ -7,4 +7,4 @@ def print_columns(header: Sequence[str], lines: Iterable[Sequence[object]]) -> N
     cells = [list(map(str, line)) for line in (header, *lines)]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     for name, *values in cells:
-        print(name.ljust(first), *map(str.rjust, values, widths), sep="  ")
+        print(name.ljust(first), *map(str.rjust, values, widths, strict=True), sep="  ")

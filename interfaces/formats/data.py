@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from opsql.engine.result import Result
 from opsql.errors import NotSupportedError, ProgrammingError
 from opsql.interfaces.formats.cells import as_json, as_text, is_number, printable_column
+from opsql.strings import glued, run_together
 
 # A spreadsheet runs a cell that opens so, unless it is a number or a lone sign.
 _FORMULA = r"^(?:[\t\r]|\s*[=+\-@])"
@@ -28,24 +29,19 @@ def _distinct(names: list[str]) -> list[str]:
     return list(chosen)
 
 
-def _concatenated(lines: pa.Array) -> pa.Buffer:
-    whole = pa.ListArray.from_arrays([0, len(lines)], lines)
-    return pc.binary_join(whole, "")[0].as_buffer()
-
-
 def _objects(result: Result, before: str, after: str) -> Iterator[pa.Buffer]:
     keys = as_json(pa.array(_distinct(result.schema.names))).to_pylist()
     for batch in filter(len, result):
         pieces = []
         for index, (key, column) in enumerate(zip(keys, batch.columns, strict=True)):
             pieces += [f",{key}:" if index else f"{before}{{{key}:", as_json(column)]
-        yield _concatenated(pc.binary_join_element_wise(*pieces, "}" + after, ""))
+        yield run_together(glued(*pieces, "}" + after))
 
 
 def json_arrays(batch: pa.RecordBatch, encode: Callable[[pa.Array], pa.Array] = as_json) -> bytes:
     """Each row as an array, with commas between."""
     cells = pc.binary_join_element_wise(*map(encode, batch.columns), ",")
-    return bytes(_concatenated(pc.binary_join_element_wise(",[", cells, "]", ""))[1:])
+    return bytes(run_together(glued(",[", cells, "]"))[1:])
 
 
 def jsonl_chunks(result: Result) -> Iterator[pa.Buffer]:
@@ -71,11 +67,11 @@ def _csv_cells(column: pa.Array, *, for_terminal: bool) -> pa.Array:
         runs = pc.match_substring_regex(text, _FORMULA)
         if runs.true_count:
             runs = pc.and_not(runs, pc.match_substring_regex(text, _HARMLESS))
-            text = pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+            text = pc.if_else(runs, glued("'", text), text)
         text = printable_column(text) if for_terminal else text
         # An empty string is quoted, which tells it from a null. So is a semicolon or a tab, at
         # which some spreadsheets would start a new cell.
-        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        quoted = glued('"', pc.replace_substring(text, '"', '""'), '"')
         text = pc.if_else(pc.match_substring_regex(text, r'^$|[",;\t\r\n]'), quoted, text)
     return text.fill_null("")
 
@@ -86,7 +82,7 @@ def csv_chunks(result: Result, *, for_terminal: bool = False) -> Iterator[pa.Buf
     for batch in filter(len, result):
         cells = [_csv_cells(column, for_terminal=for_terminal) for column in batch.columns]
         lines = pc.binary_join_element_wise(*cells, ",")
-        yield _concatenated(pc.binary_join_element_wise(lines, "\n", ""))
+        yield run_together(glued(lines, "\n"))
 
 
 def write_csv(result: Result, output: BinaryIO) -> None:

@@ -1,7 +1,5 @@
 """A request's body, within its limit."""
 
-from typing import TypeVar
-
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.requests import Request
 
@@ -9,8 +7,6 @@ from opsql.errors import ProgrammingError
 from opsql.interfaces.server.refusals import TooLargeError
 
 MAX_QUESTION_BYTES = 2**22
-
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Body(BaseModel):
@@ -32,7 +28,7 @@ async def read_body(request: Request, most_bytes: int = MAX_QUESTION_BYTES) -> b
     return b"".join(chunks)
 
 
-async def read_model(request: Request, model: type[_Model]) -> _Model:
+async def read_model[Model: BaseModel](request: Request, model: type[Model]) -> Model:
     try:
         return model.model_validate_json(await read_body(request))
     except ValidationError as error:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from opsql.engine.execution.control import Control
@@ -19,8 +19,6 @@ from opsql.interfaces.server.tokens import Caller
 
 THREADS = 16
 
-_T = TypeVar("_T")
-
 
 @dataclass
 class Query:
@@ -31,7 +29,7 @@ class Query:
     control: Control
     started: float = field(default_factory=time.time)
     rows: int = 0
-    step: "asyncio.Future[Any] | None" = None
+    step: asyncio.Future[Any] | None = None
     """The latest piece of work that a thread was given."""
 
     def described(self) -> dict[str, Any]:
@@ -85,7 +83,7 @@ class Running:
             raise NotFoundError("no query of yours with this id is under way")
         query.control.cancel()
 
-    def work(self, query: Query, step: Callable[[], _T]) -> "asyncio.Future[_T]":
+    def work[T](self, query: Query, step: Callable[[], T]) -> asyncio.Future[T]:
         """Cancelling the future does not hide that a thread is still busy."""
         query.step = asyncio.get_running_loop().run_in_executor(self._threads, step)
         return asyncio.shield(query.step)
@@ -106,7 +104,7 @@ class Running:
             else:
                 self._threads.submit(query.control.close)
 
-    def _release(self, query: Query, step: "asyncio.Future[Any]") -> None:
+    def _release(self, query: Query, step: asyncio.Future[Any]) -> None:
         # Taken, so that asyncio does not report it as lost.
         step.exception()
         self._threads.submit(query.control.close)

@@ -21,7 +21,7 @@ class ServerSettings:
     scripts: Mapping[str, Path]
 
     @staticmethod
-    def read(config: Config) -> "ServerSettings":
+    def read(config: Config) -> ServerSettings:
         section = config.server.allow(
             "max_body", "max_pending", "max_queries", "idle_timeout", "create_tables", "scripts"
         )

@@ -24,7 +24,7 @@ class Reply(NamedTuple):
     """Tells of a failure after the first chunks. The connection is then cut."""
 
     @staticmethod
-    def of_json(value: Any) -> "Reply":
+    def of_json(value: Any) -> Reply:
         return Reply("application/json", iter([orjson.dumps(value)]))
 
 

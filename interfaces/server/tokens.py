@@ -42,7 +42,7 @@ class Tokens:
         self._records = records
 
     @staticmethod
-    def of_home(home: Path, cluster: Cluster | None = None) -> "Tokens":
+    def of_home(home: Path, cluster: Cluster | None = None) -> Tokens:
         """A cluster's servers all know the same ones."""
         if cluster:
             from opsql.storage.cluster.etcd import EtcdMetadata
@@ -51,7 +51,7 @@ class Tokens:
         home.mkdir(0o700, parents=True, exist_ok=True)
         return Tokens(SqliteMetadata(home / TOKENS_FILE, may_create=True))
 
-    def copy_to(self, other: "Tokens") -> None:
+    def copy_to(self, other: Tokens) -> None:
         records = other._records
         for key, (_, value) in self._records.scan(_PREFIX).items():
             is_new = records.swap({key: ABSENT}, {key: value, "made": b""})

@@ -59,7 +59,7 @@ class Display:
                         Result(result.schema, chain(batches, result)), output
                     )
 
-    def _wait(self, work: "Future[Any]", control: Control) -> None:
+    def _wait(self, work: Future[Any], control: Control) -> None:
         started = time.monotonic()
         try:
             if wait([work], _QUIET_SECONDS).not_done:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from opsql.engine.execution.control import Control
 from opsql.engine.execution.sources import rows_text, time_text
@@ -32,8 +31,6 @@ COMMANDS = ("d", "x", "format", "timing", "pager", "i", "q", "help")
 
 _MOST_NESTED_SCRIPTS = 10
 
-_T = TypeVar("_T")
-
 
 def read_script(data: bytes) -> str:
     try:
@@ -52,7 +49,7 @@ class _Timer:
         self.result = result = self._timed(execute)
         return Result(result.schema, iter(lambda: self._timed(lambda: next(result, None)), None))
 
-    def _timed(self, work: Callable[[], _T]) -> _T:
+    def _timed[T](self, work: Callable[[], T]) -> T:
         started = time.perf_counter()
         try:
             return work()

@@ -17,7 +17,7 @@ from opsql.storage.cluster.roster import Roster, name_of
 from opsql.storage.cluster.wire import RemoteBookie
 from opsql.storage.disk import Clock
 from opsql.storage.ledgers.bookie import FAILURES
-from opsql.storage.ledgers.bookies import Answer, Enough, Lanes, Replies
+from opsql.storage.ledgers.bookies import Enough, Lanes, Replies
 from opsql.storage.metadata import Metadata
 from opsql.storage.settings import Cluster
 
@@ -77,7 +77,7 @@ class _Lane:
         self._thread = ThreadPoolExecutor(1, "opsql-lane")
         self._latest: deque[Future[Any]] = deque()
 
-    def submit(self, call: Callable[[str], Answer], node: str) -> Future[Answer]:
+    def submit[Answer](self, call: Callable[[str], Answer], node: str) -> Future[Answer]:
         if (
             len(self._latest) >= _MOST_CALLS_BEHIND
             and not (oldest := self._latest.popleft()).done()
@@ -103,7 +103,7 @@ class Network(Roster):
     def is_suspect(self, node: str) -> bool:
         return self._remote(node).is_suspect
 
-    def ask(
+    def ask[Answer](
         self,
         nodes: Iterable[str],
         call: Callable[[str], Answer],

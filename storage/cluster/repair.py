@@ -34,7 +34,7 @@ class Ledger(NamedTuple):
     def placement(self) -> Placement:
         return cast(Placement, self.part.placement)
 
-    def now(self) -> "Ledger | None":
+    def now(self) -> Ledger | None:
         manifest = self.table.manifest_of(self.table_id)
         part = manifest.parts.get(self.part.number) if manifest else None
         return self._replace(part=part) if part and part.state in _LIVE else None

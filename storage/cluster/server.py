@@ -56,7 +56,7 @@ def running_bookie(
             node = Node(folder, site.disk, catalog, site.settings.reserved_bytes)
         try:
             server = _Server(_location(scheme, *listen), tls)
-        except (pa.ArrowException, OSError):
+        except pa.ArrowException, OSError:
             reason = "the port is taken" + ", or the certificate or key is wrong" * bool(tls)
             raise OperationalError(f"cannot listen on {listen[0]}:{listen[1]}: {reason}") from None
         stack.callback(server.shutdown)

@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from opsql.errors import OperationalError
 from opsql.storage.ledgers.bookie import FAILURES, Bookie
 from opsql.storage.ledgers.placement import Placement
 
-Answer = TypeVar("Answer")
-Enough = Callable[[Mapping[str, Answer]], bool]
+type Enough[Answer] = Callable[[Mapping[str, Answer]], bool]
 Lanes = dict[str, Any]
 """Calls made with the same lanes reach each node in order, and go on after `ask` has returned."""
 
@@ -18,7 +17,7 @@ class NotOnlineError(OperationalError):
     """A node was taken out of service after it had been chosen."""
 
 
-class Replies(NamedTuple, Generic[Answer]):
+class Replies[Answer](NamedTuple):
     answers: dict[str, Answer]
     failures: list[Exception]
 
@@ -45,7 +44,7 @@ class Bookies(ABC):
         """Whether it failed to answer when it was last asked."""
         return False
 
-    def ask(
+    def ask[Answer](
         self,
         nodes: Iterable[str],
         call: Callable[[str], Answer],

@@ -61,7 +61,7 @@ class Journal:
         self._mark = _Mark(BLOCK_BYTES, NO_ENTRY, NO_ENTRY)
 
     @staticmethod
-    def create(disk: Disk, path: Path, ledger: str) -> "Journal":
+    def create(disk: Disk, path: Path, ledger: str) -> Journal:
         file = disk.open(path, create=True)
         file.write(0, (_MAGIC + os.urandom(_SALT_BYTES)).ljust(BLOCK_BYTES, b"\0"))
         journal = Journal(file, ledger)
@@ -71,7 +71,7 @@ class Journal:
         return journal
 
     @staticmethod
-    def open(disk: Disk, path: Path, ledger: str) -> "Journal":
+    def open(disk: Disk, path: Path, ledger: str) -> Journal:
         try:
             return Journal(disk.open(path), ledger)
         except FileNotFoundError:

@@ -33,12 +33,12 @@ class Placement:
         nodes = next(nodes for first, nodes in reversed(self.fragments) if first <= entry)
         return [nodes[(entry + slot) % len(nodes)] for slot in range(self.write_quorum)]
 
-    def changed_from(self, entry: int, old: str, new: str) -> "Placement":
+    def changed_from(self, entry: int, old: str, new: str) -> Placement:
         """With a last fragment that starts at this entry, and has one node in place of another."""
         earlier = [fragment for fragment in self.fragments if fragment[0] < entry]
         return replace(self, fragments=[*earlier, (entry, _swapped(self.ensemble, old, new))])
 
-    def changed_within(self, fragment: int, old: str, new: str) -> "Placement":
+    def changed_within(self, fragment: int, old: str, new: str) -> Placement:
         fragments = list(self.fragments)
         first, nodes = fragments[fragment]
         fragments[fragment] = first, _swapped(nodes, old, new)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opsql.errors import CorruptionError
 from opsql.storage.ledgers.bookie import FAILURES, Entry, FencedError, Progress
-from opsql.storage.ledgers.bookies import Answer, Bookies, Enough, Lanes, Replies
+from opsql.storage.ledgers.bookies import Bookies, Enough, Lanes, Replies
 from opsql.storage.ledgers.placement import Placement
 
 Publish = Callable[[Placement], None]
@@ -203,13 +203,13 @@ class Quorum:
 
         _sufficient(self._bookies.ask(nodes, unless_failed, enough, self._lanes), enough)
 
-    def _require(
+    def _require[Answer](
         self, nodes: Iterable[str], call: Callable[[str], Answer], enough: Enough[Answer]
     ) -> dict[str, Answer]:
         return _sufficient(self._bookies.ask(nodes, call, enough), enough)
 
 
-def _sufficient(replies: Replies[Answer], enough: Enough[Answer]) -> dict[str, Answer]:
+def _sufficient[Answer](replies: Replies[Answer], enough: Enough[Answer]) -> dict[str, Answer]:
     if not enough(replies.answers):
         raise _all_of(replies.failures)
     return replies.answers

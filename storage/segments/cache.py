@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Hashable
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from cachetools import LRUCache
 
 CACHE_BYTES = 512 * 2**20
 _ENTRY_BYTES = 512
 
-T = TypeVar("T")
 
 _entries: LRUCache[tuple[object, Hashable], Any] = LRUCache(
     CACHE_BYTES, getsizeof=lambda value: _ENTRY_BYTES + getattr(value, "nbytes", 0)
@@ -24,7 +23,7 @@ class Cache:
         with _lock:
             return _entries.get((self, key))
 
-    def get(self, key: Hashable, load: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, load: Callable[[], T]) -> T:
         value: T | None = self.peek(key)
         if value is None:
             value = load()

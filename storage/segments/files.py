@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 
 
 class SegmentFiles:
-    def __init__(self, stem: Path, objects: "Objects | None", is_remote: bool) -> None:
+    def __init__(self, stem: Path, objects: Objects | None, is_remote: bool) -> None:
         self.parquet, self.index = paths_of(stem)
         self.is_remote = is_remote
         self._objects = objects
         self._remote: dict[Path, RemoteFile] = {}
 
-    def open(self, path: Path) -> "pa.OSFile | RemoteFile":
+    def open(self, path: Path) -> pa.OSFile | RemoteFile:
         try:
             return pa.OSFile(str(path))
         except FileNotFoundError:

@@ -67,7 +67,7 @@ class IndexFile:
         try:
             end = files.open(path).size() - _TRAILER.size
             size, checksum, magic = _TRAILER.unpack(self._read(end, _TRAILER.size))
-        except (FileNotFoundError, struct.error):
+        except FileNotFoundError, struct.error:
             raise DamagedIndexError(path) from None
         if magic != _MAGIC or size > end:
             raise DamagedIndexError(path)

@@ -124,7 +124,7 @@ class SegmentReader:
                 return sparse.unpack(arrays[SPARSE], self.packed_fields.field(name))
             return arrays[column]
 
-        return list(map(values_of, names, stored))
+        return list(map(values_of, names, stored, strict=True))
 
     def _stored_name(self, name: str) -> str | None:
         if name in self.columns:

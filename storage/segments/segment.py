@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from threading import Lock
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -16,8 +15,6 @@ from opsql.storage.segments.layout import SegmentSummary
 from opsql.storage.segments.reader import SegmentReader
 from opsql.storage.segments.writer import rebuild_index
 
-T = TypeVar("T")
-
 _BATCH_ROWS = 2**16
 _log = logging.getLogger(__name__)
 
@@ -29,7 +26,7 @@ class Segment:
         self._reader: SegmentReader | None = None
         self._repair_lock = Lock()
 
-    def read(self, work: Callable[[SegmentReader], T]) -> T:
+    def read[T](self, work: Callable[[SegmentReader], T]) -> T:
         """Run `work`, and once more if it meets damage that can be mended."""
         try:
             return work(self._open())

@@ -1,7 +1,7 @@
 """The inner loops that build a full-text index, compiled by numba."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -12,13 +12,12 @@ from opsql.storage.segments import text_layout
 from opsql.storage.segments.text_layout import BLANK, MAX_TERM_BYTES
 
 Array = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SHORTEST_ID_BYTES = 6
 _SPARE_BYTES = 64
 
 
-def _kernel(function: Function) -> Function:
+def _kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(nogil=True, cache=True)(function))
 
 

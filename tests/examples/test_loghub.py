@@ -51,7 +51,8 @@ def test_times_fields_and_counts_equal_those_of_the_raw_file(name, shared, tmp_p
     assert counts == {phrase: held[phrase] for phrase in chosen}
     assert [message for message, _, _ in rows] == lines
     for line, time, value in rows:
-        written = datetime.strptime(re.search(time_pattern, line)[1], time_format)  # noqa: DTZ007
-        year = time.year if "%y" in time_format.lower() else written.year
-        assert time.replace(year=year, tzinfo=None) == written
+        text, layout = re.search(time_pattern, line)[1], time_format
+        if "%y" not in layout.lower():
+            text, layout = f"{time.year} {text}", f"%Y {layout}"
+        assert time.replace(tzinfo=None) == datetime.strptime(text, layout)  # noqa: DTZ007
         assert (value and str(value)) == re.search(field_pattern, line)[1]

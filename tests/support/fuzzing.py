@@ -77,7 +77,7 @@ class Findings(dict):
             self.setdefault(str(error)[:80], given)
         except Error:
             pass
-        except (KeyboardInterrupt, pytest.fail.Exception):
+        except KeyboardInterrupt, pytest.fail.Exception:
             raise
         except BaseException as error:
             frames = traceback.extract_tb(error.__traceback__)

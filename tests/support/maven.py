@@ -17,7 +17,7 @@ def class_path(name, dependencies):
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "jars").is_dir():
             if not (shutil.which("mvn") and shutil.which("java")):
-                raise RuntimeError(f"Maven and Java 17 must be on PATH, to run {name}")
+                raise RuntimeError(f"Maven and Java 25 must be on PATH, to run {name}")
             (folder / "pom.xml").write_text(POM.format(dependencies))
             copy = ["mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies"]
             options = ["-DincludeScope=runtime", "-DoutputDirectory=partial"]

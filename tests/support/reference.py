@@ -34,7 +34,7 @@ def holds_phrase(value, phrase):
     if not words(phrase):
         return phrase in value
     return any(
-        all(map(fnmatchcase, tokens[start : start + len(wanted)], wanted))
+        all(map(fnmatchcase, tokens[start : start + len(wanted)], wanted, strict=False))
         for start in range(len(tokens) - len(wanted) + 1)
     )
 

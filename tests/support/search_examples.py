@@ -61,7 +61,7 @@ def trino_searcher(server, name, rows):
         return f"CAST({sql} AS {from_arrow(field.type).sql})"
 
     values = ", ".join(
-        f"({', '.join(map(cell, row.values(), fields))})" for row in table.to_pylist()
+        f"({', '.join(map(cell, row.values(), fields, strict=True))})" for row in table.to_pylist()
     )
     columns = ", ".join(identifier(field.name) for field in fields)
 

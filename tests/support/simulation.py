@@ -143,7 +143,7 @@ class SimulatedFile(File):
     def write(self, offset, data):
         try:
             self.process.step("write")
-        except (OSError, Killed):
+        except OSError, Killed:
             if self.process.steps[-1:] == ["write"] and len(data) > SECTOR:
                 self.process.steps.append("short write")
                 self._write(offset, data[: self.machine.random.randrange(len(data))])

@@ -92,7 +92,7 @@ def agree(ours, theirs):
     if isinstance(theirs, float) and isinstance(ours, int | float):
         return math.isclose(ours, theirs, rel_tol=1e-12)
     if isinstance(theirs, list) and isinstance(ours, list):
-        return len(ours) == len(theirs) and all(map(agree, ours, theirs))
+        return len(ours) == len(theirs) and all(map(agree, ours, theirs, strict=True))
     if isinstance(theirs, dict) and isinstance(ours, dict):
         return ours.keys() == theirs.keys() and all(agree(ours[k], theirs[k]) for k in ours)
     return type(ours) is type(theirs) and ours == theirs
@@ -105,9 +105,11 @@ def as_trino_sends(scalar, of):
     if of.name == "array":
         return [as_trino_sends(element, of.element) for element in scalar.values]
     if of.name == "row":
-        return list(map(as_trino_sends, scalar.values(), of.members))
+        return list(map(as_trino_sends, scalar.values(), of.members, strict=True))
     if of.name == "map":
-        entries = (map(as_trino_sends, entry.values(), of.members) for entry in scalar.values)
+        entries = (
+            map(as_trino_sends, entry.values(), of.members, strict=True) for entry in scalar.values
+        )
         return {k if isinstance(k, str) else json.dumps(k): v for k, v in entries}
     if of.is_timestamp or of.name == "time":
         nanos = scalar.value * (1 if scalar.type.unit == "ns" else 1000)

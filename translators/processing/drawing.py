@@ -21,7 +21,7 @@ def _source(node: Node) -> str:
         return f"{node.name}(...)"
     parts = [*map(_source, node.arguments)]
     if node.name == "dct_make":
-        return "{" + ", ".join(map("{}: {}".format, parts[::2], parts[1::2])) + "}"
+        return "{" + ", ".join(map("{}: {}".format, parts[::2], parts[1::2], strict=True)) + "}"
     parts += [f"{keyword}={_source(value)}" for keyword, value in node.keywords.items()]
     return _BRACKETS.get(node.name, node.name + "({})").format(", ".join(parts))
 

@@ -34,8 +34,8 @@ class Branch:
 
     number: int
     call: Call
-    arms: tuple[tuple[Node, "Block"], ...]
-    otherwise: "Block"
+    arms: tuple[tuple[Node, Block], ...]
+    otherwise: Block
 
 
 Statement = Action | Branch

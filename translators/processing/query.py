@@ -30,7 +30,7 @@ class Compares:
 class Combined:
     operator: str
     """One of "any", "all" and "negate"."""
-    parts: tuple["Query", ...]
+    parts: tuple[Query, ...]
 
 
 Query = Matches | Compares | Combined

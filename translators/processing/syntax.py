@@ -50,8 +50,8 @@ class Literal:
 class Call:
     name: str
     offset: int
-    arguments: tuple["Node", ...] = ()
-    keywords: dict[str, "Node"] = field(default_factory=dict)
+    arguments: tuple[Node, ...] = ()
+    keywords: dict[str, Node] = field(default_factory=dict)
     depth: int = field(init=False)
 
     def __post_init__(self) -> None:

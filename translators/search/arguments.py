@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Collection
-from typing import TypeVar
 
 from opsql.errors import unknown_name
 from opsql.translators.search import nodes
@@ -10,7 +9,6 @@ from opsql.translators.search.conversions import read_number
 from opsql.translators.search.nodes import MistakeError, Name, Node, Text
 from opsql.translators.search.times import Span
 
-_Kind = TypeVar("_Kind", bound=Node)
 _LARGEST_COUNT = 2**31 - 1
 
 
@@ -104,7 +102,7 @@ class Arguments:
     def __bool__(self) -> bool:
         return self.peek() is not None
 
-    def take(self, kind: type[_Kind], what: str) -> _Kind:
+    def take[Kind: Node](self, kind: type[Kind], what: str) -> Kind:
         node = self.peek()
         if not isinstance(node, kind):
             raise MistakeError(f"{self.command} needs {what}", node.at if node else self._at)

@@ -46,7 +46,7 @@ class Bins:
     aligntime: Node | None
 
     @classmethod
-    def read(cls, arguments: Arguments, before: int | None = None) -> "Bins":
+    def read(cls, arguments: Arguments, before: int | None = None) -> Bins:
         return cls(*(arguments.option(option.name, before) for option in fields(cls)))
 
     def __bool__(self) -> bool:

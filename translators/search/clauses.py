@@ -47,7 +47,7 @@ class Test:
     holds: Value
     fails: Value
 
-    def negated(self) -> "Test":
+    def negated(self) -> Test:
         return Test(self.fails, self.holds)
 
 

@@ -9,7 +9,7 @@ from opsql.translators.search.conversions import common_type, convert, unify
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.select import Branch, Key, Step
-from opsql.translators.search.values import INTEGER, NULL, STRING, Value, identifier, literal
+from opsql.translators.search.values import NULL, STRING, Value, identifier, literal
 
 _MOST_KEYS = 8
 
@@ -90,26 +90,6 @@ def join(left: Relation, right: Relation, kind: str, on: Value | None) -> Relati
     return replace(
         left.needing(right), source=source, order=left.order and left.order + right.order
     )
-
-
-def unnest(relation: Relation, arrays: Sequence[Value]) -> tuple[Relation, list[Value]]:
-    """One row for each place in the arrays. Gives their elements, then the place, from 1."""
-    fresh = relation.job.fresh
-    names = [fresh("item") for _ in range(len(arrays) + 1)]
-    listed = ", ".join(array.sql for array in arrays)
-    # UNNEST would spread an object over several columns, so objects are reached by their place.
-    items = [
-        Value(name, array.type.element or NULL) for name, array in zip(names, arrays, strict=False)
-    ]
-    if items[0].type.members:
-        [array] = arrays
-        listed = f"transform({array.sql}, _each -> 0)"
-        items = [Value(f"element_at({array.sql}, {names[-1]})", items[0].type)]
-    table = f"UNNEST({listed}) WITH ORDINALITY AS {fresh('items')}({', '.join(names)})"
-    # Among rows in no order, the place alone would put every first element before any second.
-    order = relation.order and (*relation.order, Key(names[-1]))
-    rows = replace(relation, source=f"{relation.source} CROSS JOIN {table}", order=order, star=())
-    return rows, [*items, Value(names[-1], INTEGER)]
 
 
 def first_present(relation: Relation, preferred: Value, other: Value) -> Value:

@@ -71,7 +71,7 @@ def field_value(relation: Relation, name: nodes.Name) -> Value:
     return find_field(relation, name.text) or missing_field(relation, name)
 
 
-def uncorrelated(relation: Relation) -> "Fields":
+def uncorrelated(relation: Relation) -> Fields:
     """A scope without the fields of the searches around."""
     return Fields(replace(relation, surroundings=replace(relation.surroundings, outer=None)))
 
@@ -123,7 +123,7 @@ class Fields:
     def context(self) -> SearchContext:
         return self.relation.context
 
-    def binding(self, names: Mapping[str, Value]) -> "Fields":
+    def binding(self, names: Mapping[str, Value]) -> Fields:
         return Fields(self.relation, {**self.bound, **names})
 
     def value(self, node: Node) -> Value:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from opsql.tokens import Phrase
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
     from opsql.translators.search.relation import Relation, Surroundings
 
 MAX_STEPS = 200
-
-_Parameters = ParamSpec("_Parameters")
-_Result = TypeVar("_Result")
 
 
 class Job(ABC):
@@ -49,8 +46,10 @@ class Job(ABC):
         """By where each `?` stands in the text."""
         self._names: Counter[str] = Counter()
 
-    def _unrepeatable(self, read: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
-        def noting(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> _Result:
+    def _unrepeatable[**Parameters, Result](
+        self, read: Callable[Parameters, Result]
+    ) -> Callable[Parameters, Result]:
+        def noting(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
             self.reusable = False
             return read(*arguments, **keywords)
 
@@ -70,7 +69,7 @@ class Job(ABC):
         return f"_{stem}{self._names[stem]}"
 
     @abstractmethod
-    def run(self, pipeline: Pipeline, surroundings: "Surroundings") -> "Relation":
+    def run(self, pipeline: Pipeline, surroundings: Surroundings) -> Relation:
         """Translate a whole search or subsearch."""
 
     @abstractmethod
@@ -78,5 +77,5 @@ class Job(ABC):
         """The condition that a string holds."""
 
     @abstractmethod
-    def resume(self, relation: "Relation", pipeline: Pipeline, start: int = 0) -> "Relation":
+    def resume(self, relation: Relation, pipeline: Pipeline, start: int = 0) -> Relation:
         """Apply a pipeline's commands, from this place on, to rows that already exist."""

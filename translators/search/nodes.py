@@ -12,7 +12,7 @@ class MistakeError(Exception):
         self.reason = reason
         self.at = at
 
-    def located(self, at: int) -> "MistakeError":
+    def located(self, at: int) -> MistakeError:
         return self if self.at is not None else MistakeError(self.reason, at)
 
 

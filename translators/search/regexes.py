@@ -1,49 +1,33 @@
 """Regular expressions and wildcards."""
 
 import re
-from functools import lru_cache
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
+from opsql.errors import ProgrammingError
 from opsql.translators.search.nodes import MistakeError
+from opsql.translators.sql.patterns import read_pattern
 
-_REGEX_PIECE = re.compile(
-    r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]"
-    r"|(?P<group>\((?:\?P?<(?P<name>[^=!>][^>]*)>|(?!\?)))",
-    re.DOTALL,
-)
 _WILDCARD_PIECE = re.compile(r"\\[*?\\]|.", re.DOTALL)
 
 
-@lru_cache(maxsize=256)
 def checked(pattern: str) -> str:
-    try:
-        pc.match_substring_regex(pa.array([""]), pattern)
-    except pa.ArrowInvalid as error:
-        cause = str(error).removeprefix("Invalid regular expression: ")
-        raise MistakeError(f"not an RE2 regular expression: {cause}") from None
+    _read(pattern)
     return pattern
+
+
+def _read(pattern: str) -> tuple[str, tuple[str | None, ...]]:
+    try:
+        return read_pattern(pattern)
+    except ProgrammingError as error:
+        raise MistakeError(str(error)) from None
 
 
 def numbered_groups(pattern: str) -> tuple[str, dict[str, int]]:
     """The pattern without the names of its groups, and the number of each name."""
-    names: list[str | None] = []
-
-    def unnamed(piece: re.Match[str]) -> str:
-        if piece["group"]:
-            names.append(piece["name"])
-        return "(" if piece["group"] else piece[0]
-
-    plain = checked(_REGEX_PIECE.sub(unnamed, pattern))
+    plain, names = _read(pattern)
     numbers = {name: number for number, name in enumerate(names, 1) if name}
     if len(numbers) < sum(map(bool, names)):
         raise MistakeError("two groups have the same name")
     return plain, numbers
-
-
-def group_starts(pattern: str) -> list[int]:
-    return [piece.start() for piece in _REGEX_PIECE.finditer(pattern) if piece["group"]]
 
 
 def escape(text: str) -> str:

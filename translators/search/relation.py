@@ -42,7 +42,7 @@ class Surroundings:
 
     source: Clause | None = None
     period: Period = ALL_TIME
-    outer: "Relation | None" = None
+    outer: Relation | None = None
     """Supplies the fields that a correlated subsearch lacks."""
     shift: Span | None = None
     """Read the events of this long before, as if they were current."""
@@ -56,7 +56,7 @@ class Summary:
     measures: tuple[str, ...]
     additive: frozenset[str]
     """The measures that are zero for a group with no rows."""
-    redo: "Callable[[Relation], Relation]"
+    redo: Callable[[Relation], Relation]
     """Summarises other rows into the same groups."""
 
 
@@ -124,15 +124,15 @@ class Relation:
         names = (name + rest for name in self.shown for rest in ("", *self.members(name)))
         return [name for name in names if not self.members(name)]
 
-    def reusable(self) -> "Relation":
+    def reusable(self) -> Relation:
         """The same rows, with values that an expression may use."""
         return self.nested() if self.sealed or self.group_by is not None else self
 
-    def plain(self) -> "Relation":
+    def plain(self) -> Relation:
         """The same rows, ready to be filtered, grouped or looked at through a window."""
         return self.nested() if self.limit is not None else self.reusable()
 
-    def nested(self) -> "Relation":
+    def nested(self) -> Relation:
         """The same rows, read from a step."""
         aliases: dict[str, str] = {}
         taken: set[str] = set()
@@ -151,9 +151,7 @@ class Relation:
         values = {n: Value(aliases[v.sql], v.type, kind=v.kind) for n, v in self.values.items()}
         return self.reading(step, values=values, order=order)
 
-    def reading(
-        self, step: Step, values: Mapping[str, Value], order: tuple[Key, ...]
-    ) -> "Relation":
+    def reading(self, step: Step, values: Mapping[str, Value], order: tuple[Key, ...]) -> Relation:
         return replace(
             self,
             source=step.name,
@@ -168,23 +166,23 @@ class Relation:
             star=(),
         )
 
-    def qualified(self) -> "Relation":
+    def qualified(self) -> Relation:
         """Nested, with every value naming its step, so that other rows can stand beside it."""
         inner = self.nested()
         values = {n: replace(v, sql=f"{inner.source}.{v.sql}") for n, v in inner.values.items()}
         order = tuple(key.on(f"{inner.source}.{key.sql}") for key in inner.order)
         return replace(inner, values=values, order=order)
 
-    def needing(self, *others: "Relation") -> "Relation":
+    def needing(self, *others: Relation) -> Relation:
         """With the steps of the others too."""
         steps = {step.name: step for relation in (*others, self) for step in relation.steps}
         return replace(self, steps=tuple(steps.values()))
 
-    def filtered(self, *conditions: Value) -> "Relation":
+    def filtered(self, *conditions: Value) -> Relation:
         """Call it on a plain relation."""
         return replace(self, where=(*self.where, *conditions))
 
-    def assign(self, assigned: Mapping[str, Value], *, windowed: bool = False) -> "Relation":
+    def assign(self, assigned: Mapping[str, Value], *, windowed: bool = False) -> Relation:
         """Add or overwrite fields."""
         relation = self.without_members_of(assigned)
         values = {**relation.values, **assigned}
@@ -197,7 +195,7 @@ class Relation:
             relation, values=values, shown=shown, sealed=self.sealed or windowed or heavy
         )
 
-    def taking(self, other: "Relation", names: Mapping[str, str]) -> "Relation":
+    def taking(self, other: Relation, names: Mapping[str, str]) -> Relation:
         """With fields of the rows beside these, each under a new name, and their members."""
         taken = self.assign({new: other.values[old] for old, new in names.items()})
         members = {
@@ -207,24 +205,24 @@ class Relation:
         }
         return replace(taken, values={**members, **taken.values})
 
-    def timed_by(self, name: str) -> "Relation":
+    def timed_by(self, name: str) -> Relation:
         """Let `_time` stand for this field, if there is one."""
         if name not in self.values:
             return self
         return replace(self, time_name=name, values={TIME: self.values[name], **self.values})
 
-    def working(self, *computed: Value) -> tuple["Relation", list[str]]:
+    def working(self, *computed: Value) -> tuple[Relation, list[str]]:
         """Compute hidden values, which may be window functions, in a step. Gives their names."""
         named = {self.job.fresh("value"): value for value in computed}
         return replace(self, values={**self.values, **named}).nested(), list(named)
 
-    def without_members_of(self, names: Iterable[str]) -> "Relation":
+    def without_members_of(self, names: Iterable[str]) -> Relation:
         stale = {name + rest for name in names for rest in self.members(name)}
         if not stale:
             return self
         return replace(self, values={n: v for n, v in self.values.items() if n not in stale})
 
-    def without(self, names: Iterable[str]) -> "Relation":
+    def without(self, names: Iterable[str]) -> Relation:
         """An object that loses a member is replaced by the members that remain."""
         names = set(names)
         relation = self.without_members_of(names)
@@ -233,7 +231,7 @@ class Relation:
         shown = tuple(name for name in self.shown if name in values)
         return replace(relation, values=values, shown=shown).dissolved(broken)
 
-    def dissolved(self, objects: set[str]) -> "Relation":
+    def dissolved(self, objects: set[str]) -> Relation:
         """Show the leaves of these objects in their place."""
         if not objects:
             return self
@@ -245,7 +243,7 @@ class Relation:
         values = {n: v for n, v in self.values.items() if n not in objects}
         return replace(self, values=values, shown=tuple(shown))
 
-    def grouped(self, keys: Mapping[str, Value], measures: Mapping[str, Value]) -> "Relation":
+    def grouped(self, keys: Mapping[str, Value], measures: Mapping[str, Value]) -> Relation:
         """One row for each group, in the order of the keys. Call it on a plain relation."""
         keys = {name: _not_a_position(value) for name, value in keys.items()}
         return replace(
@@ -263,27 +261,27 @@ class Relation:
             open_ended=False,
         )
 
-    def ordered(self, keys: Iterable[Key]) -> "Relation":
+    def ordered(self, keys: Iterable[Key]) -> Relation:
         """A stable sort. Call it on a relation with no limit."""
         order: dict[str, Key] = {}
         for key in (*keys, *self.order):
             order.setdefault(key.sql, key)
         return replace(self, order=tuple(order.values()), sorted=True)
 
-    def flipped(self) -> "Relation":
+    def flipped(self) -> Relation:
         return replace(self, order=tuple(key.flipped() for key in self.order))
 
-    def first_of_each(self, names: Sequence[str], count: int) -> "Relation":
+    def first_of_each(self, names: Sequence[str], count: int) -> Relation:
         """The first rows among those that agree on these values."""
         relation = self.plain()
         over = relation.over(relation.values[name] for name in names)
         relation, [rank] = relation.working(Value(f"row_number() {over}", INTEGER))
         return relation.filtered(condition(f"{relation.values[rank]} <= {count}"))
 
-    def unlimited(self) -> "Relation":
+    def unlimited(self) -> Relation:
         return self if self.limit is None else self.nested()
 
-    def limited(self, count: int, offset: int = 0) -> "Relation":
+    def limited(self, count: int, offset: int = 0) -> Relation:
         return replace(self.unlimited(), limit=count, offset=offset)
 
     def over(self, partition: Iterable[Value] = (), frame: str = "", ordered: bool = True) -> str:
@@ -292,13 +290,13 @@ class Relation:
         order_by = clause("ORDER BY", self.order if ordered else ())
         return f"OVER ({f'{partition_by}{order_by} {frame}'.strip()})"
 
-    def numbered(self) -> "Relation":
+    def numbered(self) -> Relation:
         """A plain relation ordered by one key: the number of the row, from 1."""
         relation = self.plain()
         relation, [name] = relation.working(Value(f"row_number() {relation.over()}", INTEGER))
         return replace(relation, order=(Key(relation.values[name].sql),))
 
-    def sequenced(self) -> "Relation":
+    def sequenced(self) -> Relation:
         """A plain relation ordered by one ascending key, which is never null."""
         only_key = len(self.order) == 1 and self.order[0] == Key(self.order[0].sql)
         return self.plain() if only_key else self.numbered()

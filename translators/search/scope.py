@@ -21,5 +21,5 @@ class Scope(Protocol):
     def value_or_null(self, node: Node) -> Value:
         """As `value`, but a field that does not exist is null."""
 
-    def binding(self, names: Mapping[str, Value]) -> "Scope":
+    def binding(self, names: Mapping[str, Value]) -> Scope:
         """This scope with some more names, which hide any fields so named."""

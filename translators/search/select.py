@@ -40,11 +40,11 @@ class Key:
     nulls_first: bool | None = None
     """None if the key is never null."""
 
-    def flipped(self) -> "Key":
+    def flipped(self) -> Key:
         nulls_first = None if self.nulls_first is None else not self.nulls_first
         return Key(self.sql, not self.descending, nulls_first)
 
-    def on(self, sql: str) -> "Key":
+    def on(self, sql: str) -> Key:
         return Key(sql, self.descending, self.nulls_first)
 
     def __str__(self) -> str:

@@ -81,7 +81,7 @@ class _Words:
         self._keys, self._message = keys, message
         messages = replace(messages.nested(), order=())
         split = Value(f"split({messages.values[message]}, ' ')", STRINGS)
-        rows, word, place = unnested(messages, split)
+        rows, [word, place] = unnested(messages, split)
         length = Value(f"cardinality({split})", INTEGER)
         self._rows = rows.assign({"word": word, "place": place, "length": length}).nested()
 

@@ -72,7 +72,7 @@ class Period:
     earliest: datetime | None = None
     latest: datetime | None = None
 
-    def within(self, other: "Period") -> "Period":
+    def within(self, other: Period) -> Period:
         starts = filter(None, (self.earliest, other.earliest))
         ends = filter(None, (self.latest, other.latest))
         return Period(max(starts, default=None), min(ends, default=None))
@@ -87,7 +87,7 @@ class Span:
     unit: str
 
     @classmethod
-    def read(cls, text: str) -> "Span":
+    def read(cls, text: str) -> Span:
         found = _SPAN.fullmatch(text)
         if not found or not (count := Fraction(found[1] or 1)):
             raise MistakeError(f"'{text}' is not a length of time such as 30s, 5m, 1h or 1d")
@@ -174,7 +174,7 @@ def read_time_modifier(text: str, now: Callable[[], datetime], zone: str) -> dat
         moment = _absolute(text, zone) or _relative(_MONTH.sub("mon", text).lower(), now, zone)
         if moment:
             return FineMoment.of(moment.astimezone(UTC), nanosecond_of(moment))
-    except (OverflowError, ValueError, OSError):
+    except OverflowError, ValueError, OSError:
         raise MistakeError(f"the time '{text}' is out of range") from None
     raise MistakeError(f"'{text}' is not a time such as -15m, -1d@d, now or '2024-02-01 09:13:00'")
 

@@ -29,9 +29,9 @@ class Type:
     name: str
     """As the search language's messages say it."""
     sql: str
-    element: "Type | None" = None
+    element: Type | None = None
     """Of an array."""
-    members: tuple[tuple[str, "Type"], ...] = ()
+    members: tuple[tuple[str, Type], ...] = ()
     """Of an object."""
 
     def __str__(self) -> str:

@@ -59,7 +59,7 @@ def _read_call(node: exp.Expr) -> tuple[str, list[exp.Expr]]:
     return name, [node.args[key] for key in keys if node.args.get(key)]
 
 
-def bind_call(place: "Place", node: exp.Expr) -> p.Expression:
+def bind_call(place: Place, node: exp.Expr) -> p.Expression:
     clauses: dict[type[exp.Expr], exp.Expr] = {}
     while isinstance(node, _WRAPPERS):
         clauses[type(node)] = node
@@ -88,7 +88,7 @@ def bind_call(place: "Place", node: exp.Expr) -> p.Expression:
     return place.collected.aggregates.setdefault(aggregation, p.Column(name, aggregation.call.type))
 
 
-def _default_fields(place: "Place") -> list[p.Expression]:
+def _default_fields(place: Place) -> list[p.Expression]:
     relations = (place.collected.source if place.collected else place.scope).relations
     if len(relations) != 1:
         raise ProgrammingError("match_text needs fields to look in, unless FROM has just one table")
@@ -96,7 +96,7 @@ def _default_fields(place: "Place") -> list[p.Expression]:
 
 
 def _aggregation(
-    place: "Place", name: str, nodes: list[exp.Expr], clauses: dict[type[exp.Expr], exp.Expr]
+    place: Place, name: str, nodes: list[exp.Expr], clauses: dict[type[exp.Expr], exp.Expr]
 ) -> p.Aggregation:
     order: tuple[p.Ordering, ...] = ()
     for index, node in enumerate(nodes):
@@ -126,11 +126,11 @@ def ordering(key: p.Expression, node: exp.Ordered) -> p.Ordering:
     return p.Ordering(key, bool(node.args.get("desc")), bool(node.args.get("nulls_first")))
 
 
-def orderings(place: "Place", node: exp.Expr | None) -> tuple[p.Ordering, ...]:
+def orderings(place: Place, node: exp.Expr | None) -> tuple[p.Ordering, ...]:
     return tuple(ordering(place.bind(item.this), item) for item in node.expressions) if node else ()
 
 
-def _over(place: "Place", function: p.Aggregation, node: exp.Expr) -> p.Over:
+def _over(place: Place, function: p.Aggregation, node: exp.Expr) -> p.Over:
     assert place.collected is not None
     parts, named = dict(node.args), dict(place.collected.named_windows)
     while base := parts.pop("alias", None):
@@ -148,7 +148,7 @@ def _over(place: "Place", function: p.Aggregation, node: exp.Expr) -> p.Over:
 
 
 def _frame_edge(
-    place: "Place", spec: exp.WindowSpec, edge: str, order: tuple[p.Ordering, ...]
+    place: Place, spec: exp.WindowSpec, edge: str, order: tuple[p.Ordering, ...]
 ) -> p.Edge:
     distance, side = spec.args.get(edge) or "CURRENT ROW", spec.args.get(f"{edge}_side") or ""
     if isinstance(distance, str):

@@ -239,7 +239,7 @@ def _aligned(
             unify((value.type for value in values), f"column {index} of {what}")
             for index, values in enumerate(zip(*rows, strict=True), 1)
         ]
-        converted = [tuple(map(binder.build.cast, row, types)) for row in rows]
+        converted = [tuple(map(binder.build.cast, row, types, strict=True)) for row in rows]
     except ProgrammingError as error:
         raise binder.locate(error, node) from None
     return tuple(p.Column("", of) for of in types), converted

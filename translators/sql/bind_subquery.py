@@ -22,7 +22,7 @@ def as_columns(plan: p.Plan, values: list[p.Expression]) -> tuple[p.Plan, tuple[
     return p.Compute(plan, items) if items else plan, columns
 
 
-def _rows(place: "Place", node: exp.Expr) -> tuple[p.Plan, p.Expression]:
+def _rows(place: Place, node: exp.Expr) -> tuple[p.Plan, p.Expression]:
     """The subquery with one value for each row: several columns make a row."""
     if place.lambda_depth:
         raise ProgrammingError("a lambda cannot hold a subquery")
@@ -31,16 +31,16 @@ def _rows(place: "Place", node: exp.Expr) -> tuple[p.Plan, p.Expression]:
     return bound.plan, values[0] if len(values) == 1 else place.binder.build.call("row", *values)
 
 
-def scalar(place: "Place", node: exp.Expr) -> p.Expression:
+def scalar(place: Place, node: exp.Expr) -> p.Expression:
     plan, value = _rows(place, node)
     return p.Subquery("scalar", *as_columns(plan, [value]), value.type)
 
 
-def exists(place: "Place", node: exp.Exists) -> p.Expression:
+def exists(place: Place, node: exp.Exists) -> p.Expression:
     return p.Subquery("exists", _rows(place, node.this)[0], (), t.BOOLEAN)
 
 
-def membership(place: "Place", operand: exp.Expr, query: exp.Expr) -> p.Expression:
+def membership(place: Place, operand: exp.Expr, query: exp.Expr) -> p.Expression:
     build, wanted = place.binder.build, place.bind(operand)
     plan, value = _rows(place, query)
     common = unify((wanted.type, value.type), "a value and the subquery of its IN")
@@ -50,7 +50,7 @@ def membership(place: "Place", operand: exp.Expr, query: exp.Expr) -> p.Expressi
     return p.Subquery("in", *as_columns(plan, sides[1]), t.BOOLEAN, tuple(sides[0]))
 
 
-def quantified(place: "Place", operator: str, operand: exp.Expr, node: exp.Expr) -> p.Expression:
+def quantified(place: Place, operator: str, operand: exp.Expr, node: exp.Expr) -> p.Expression:
     """`x > ALL (...)` and its kin, from the least and greatest value and whether one is null."""
     build, every = place.binder.build, isinstance(node, exp.All)
     if operator == ("<>" if every else "="):

@@ -66,7 +66,7 @@ class Builder:
         for function in functions[name]:
             if match := function.match(arguments):
                 given, types, result = match
-                converted = tuple(map(self.cast, given, types))
+                converted = tuple(map(self.cast, given, types, strict=True))
                 return _translate(function, Site(function.names[0], converted, result, self, given))
         found = ["function" if isinstance(a, OpenLambda) else str(a.type) for a in arguments]
         if _is_operator(functions[name]):

@@ -33,7 +33,7 @@ def common_type(left: t.Type, right: t.Type) -> t.Type | None:
     if left.name == right.name == "time":
         return t.time(max(left.precision, right.precision))
     if left.name == right.name and left.members and len(left.members) == len(right.members):
-        members = tuple(filter(None, map(common_type, left.members, right.members)))
+        members = tuple(filter(None, map(common_type, left.members, right.members, strict=True)))
         if len(members) == len(left.members):
             return left._replace(
                 members=members, labels=left.labels * (left.labels == right.labels)

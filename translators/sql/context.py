@@ -46,7 +46,7 @@ class Definition:
     """A CTE, with the names that its query can see."""
 
     node: exp.CTE
-    surroundings: "Surroundings"
+    surroundings: Surroundings
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class _LocatedRefusalError(NotSupportedError):
 
 class Binder:
     def __init__(
-        self, context: BindContext, bind_query: Callable[["Binder", exp.Expr, Surroundings], Bound]
+        self, context: BindContext, bind_query: Callable[[Binder, exp.Expr, Surroundings], Bound]
     ) -> None:
         self.context = context
         self.text = context.text

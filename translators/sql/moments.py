@@ -35,7 +35,7 @@ def zone_name(text: str) -> str:
         return "UTC"
     try:
         return ZoneInfo(text).key
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ProgrammingError(f"unknown time zone '{text}'") from None
 
 
@@ -77,7 +77,7 @@ def read_timestamp(text: str) -> Constant | None:
         zone = zone and zone_name(zone)
         year, month, day, hour, minute, second = (int(field or 0) for field in fields)
         nanos = to_nanos(datetime(year, month, day, hour, minute, second, tzinfo=UTC), zone)
-    except (ValueError, OverflowError, ProgrammingError):
+    except ValueError, OverflowError, ProgrammingError:
         return None
     nanos += (int(fraction[:10].ljust(10, "0")) + 5) // 10
     return Constant(nanos, t.timestamp(min(len(fraction), 9), zone))

@@ -32,3 +32,7 @@ def read_pattern(pattern: str) -> tuple[str, tuple[str | None, ...]]:
         cause = str(error).removeprefix("Invalid regular expression: ")
         raise ProgrammingError(f"not an RE2 regular expression: {cause}") from None
     return plain, tuple(names)
+
+
+def group_starts(pattern: str) -> list[int]:
+    return [piece.start() for piece in _PIECE.finditer(pattern) if piece["group"]]

@@ -41,7 +41,7 @@ class Call:
     """
 
     name: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     type: Type
     sql: str = field(repr=False)
     """DuckDB's SQL, with `$0` and so on for the arguments."""
@@ -50,7 +50,7 @@ class Call:
 @dataclass(frozen=True, slots=True)
 class Lambda:
     parameters: tuple[Column, ...]
-    body: "Expression"
+    body: Expression
 
     @property
     def type(self) -> Type:
@@ -62,10 +62,10 @@ class Subquery:
     """Its plan may use columns of the query around it."""
 
     kind: Literal["scalar", "exists", "in"]
-    plan: "Plan"
+    plan: Plan
     columns: tuple[Column, ...]
     type: Type
-    operands: tuple["Expression", ...] = ()
+    operands: tuple[Expression, ...] = ()
     """What `in` looks for."""
 
 
@@ -142,7 +142,7 @@ class Unnest:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Filter:
-    input: "Plan"
+    input: Plan
     condition: Expression
 
 
@@ -150,7 +150,7 @@ class Filter:
 class Compute:
     """Adds columns to those of its input."""
 
-    input: "Plan"
+    input: Plan
     items: tuple[tuple[Column, Expression], ...]
 
 
@@ -158,7 +158,7 @@ class Compute:
 class Aggregate:
     """GROUP BY, and DISTINCT. Gives only the keys and the aggregates."""
 
-    input: "Plan"
+    input: Plan
     keys: tuple[tuple[Column, Expression], ...]
     aggregates: tuple[tuple[Column, Aggregation], ...]
     sets: tuple[tuple[int, ...], ...] | None = None
@@ -169,19 +169,19 @@ class Aggregate:
 class Window:
     """Adds columns to those of its input."""
 
-    input: "Plan"
+    input: Plan
     items: tuple[tuple[Column, Over], ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Sort:
-    input: "Plan"
+    input: Plan
     order: tuple[Ordering, ...]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Limit:
-    input: "Plan"
+    input: Plan
     count: int | None
     offset: int = 0
 
@@ -191,8 +191,8 @@ class Join:
     """A cross join is an inner one without a condition. The right may use the left's columns."""
 
     kind: Literal["inner", "left", "right", "full"]
-    left: "Plan"
-    right: "Plan"
+    left: Plan
+    right: Plan
     condition: Expression | None = None
 
 
@@ -201,7 +201,7 @@ class SetOperation:
     kind: Literal["union", "intersect", "except"]
     distinct: bool
     columns: tuple[Column, ...]
-    branches: tuple[tuple["Plan", tuple[Expression, ...]], ...]
+    branches: tuple[tuple[Plan, tuple[Expression, ...]], ...]
     """Each input, with what it gives for each of `columns`."""
 
 

@@ -128,7 +128,7 @@ class TableRelation(Relation):
     def owns(self, column: Column) -> bool:
         return self.columns.get(column.name) is column
 
-    def _value(self, node: "_Tree | Field") -> Expression:
+    def _value(self, node: _Tree | Field) -> Expression:
         if isinstance(node, Field):
             return self.column(node)
         return make_object([(name, self._value(child)) for name, child in node.items()])
@@ -164,9 +164,9 @@ class TableRelation(Relation):
 @dataclass
 class Scope:
     relations: list[Relation] = field(default_factory=list)
-    outer: "Scope | None" = None
+    outer: Scope | None = None
 
-    def levels(self) -> Iterator["Scope"]:
+    def levels(self) -> Iterator[Scope]:
         yield self
         if self.outer:
             yield from self.outer.levels()

@@ -54,7 +54,7 @@ class Site(NamedTuple):
     name: str
     arguments: tuple[Expression, ...]
     type: t.Type
-    build: "Builder"
+    build: Builder
     given: Sequence[Expression]
     """The arguments before they were converted."""
 

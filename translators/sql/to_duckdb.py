@@ -54,10 +54,10 @@ class _Select:
         where = " WHERE " + " AND ".join(self.where) if self.where else ""
         return f"SELECT {items} FROM {self.source}{where}{group}{self.tail}"
 
-    def closed(self, items: str = "*", group: str = "") -> "_Select":
+    def closed(self, items: str = "*", group: str = "") -> _Select:
         return _Select(f"({self.sql(items, group)})")
 
-    def unordered(self) -> "_Select":
+    def unordered(self) -> _Select:
         return self.closed() if self.tail else self
 
 

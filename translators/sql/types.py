@@ -17,7 +17,7 @@ class Type(NamedTuple):
     scale: int = 0
     zone: str = ""
     """Trino keeps a zone in each value. Here it is known before the query runs."""
-    members: tuple["Type", ...] = ()
+    members: tuple[Type, ...] = ()
     """An array's element, a map's key and value, or the fields of a row."""
     labels: tuple[str, ...] = ()
     """The names of a row's fields, if they have any."""
@@ -54,7 +54,7 @@ class Type(NamedTuple):
         return self.is_timestamp or self.name == "date"
 
     @property
-    def element(self) -> "Type":
+    def element(self) -> Type:
         return self.members[0]
 
 

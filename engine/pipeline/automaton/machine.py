@@ -60,7 +60,7 @@ def match_starts(pattern: str, text: pl.Series) -> tuple[list[pl.Series], Rows] 
 
 
 @lru_cache(256)
-def _machines(pattern: str) -> tuple[Program | None, list["Machine"]]:
+def _machines(pattern: str) -> tuple[Program | None, list[Machine]]:
     try:
         return Program(pattern), []
     except UnsuitableError:

@@ -82,7 +82,7 @@ def aes_decrypt(
     def decrypt(data: bytes) -> Any:
         try:
             return as_text_if_utf8(transform(unspell(data, input_format)))
-        except (invalid_tag, ValueError):
+        except invalid_tag, ValueError:
             raise DataError("the value was not encrypted with this key and mode") from None
 
     return Scalar(decrypt)(value)
@@ -93,7 +93,7 @@ def jwt_encoding(value: Expression, key: Key, algorithm: str = "HS256") -> Expre
     jwt = _library("jwt")
 
     def encode(claims: dict[str, Any]) -> Any:
-        return jwt.encode(claims, key, algorithm)
+        return jwt.encode(claims, jwt.Key.load(key, algorithm), algorithm)
 
     return Scalar(encode)(value)
 
@@ -108,7 +108,11 @@ def jwt_decoding(
     options["verify_signature"] = key is not None
 
     def decode(token: str) -> Any:
-        return jwt.decode(token, key or "", algorithms or ["HS256"], options)
+        if key is None:
+            return jwt.decode(token, options=options)
+        allowed, claimed = algorithms or ["HS256"], jwt.get_unverified_header(token).get("alg")
+        loaded = jwt.Key.load(key, claimed if claimed in allowed else allowed[0])
+        return jwt.decode(token, loaded, allowed, options)
 
     return Scalar(decode)(value)
 

@@ -42,7 +42,7 @@ def _integer_columns(value: Any, base: Any = 10) -> Partly | None:
 def ct_int(value: object, base: int = 10) -> int:
     try:
         return int(value) if isinstance(value, int | float) else int(values.to_text(value), base)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise DataError(f"{shown(value)} is not an integer") from None
 
 

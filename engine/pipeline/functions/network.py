@@ -81,7 +81,7 @@ def ip_makenet(ip: str | None, subnet_mask: str | None = None, default: Any = ""
         )
     try:
         (net,) = ipaddress.summarize_address_range(*map(ipaddress.ip_address, (first, last)))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return default
     return str(net)
 
@@ -135,7 +135,7 @@ def ip_truncate(ip: str, ipv4_bits: int = 24, ipv6_bits: int = 48) -> str:
 def _dig(record: Any, path: tuple[str | int, ...]) -> Any:
     try:
         return reduce(getitem, path, record)
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return None
 
 

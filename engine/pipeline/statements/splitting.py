@@ -84,7 +84,7 @@ def _nanoseconds(text: str | None, unit_ns: int, now_ns: int) -> int:
     try:
         if text is None or Decimal(text).adjusted() < 20:
             return now_ns if text is None else int(Decimal(text) * unit_ns)
-    except (InvalidOperation, ValueError, OverflowError):
+    except InvalidOperation, ValueError, OverflowError:
         pass
     raise DataError(f"{shown(text)} is not an epoch time")
 

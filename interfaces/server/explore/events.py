@@ -73,4 +73,6 @@ def events_of(rows: pa.Table, time_field: str = TIME) -> list[Event]:
             for own, text in zip(fields, as_text(column.combine_chunks()).to_pylist(), strict=True):
                 if text is not None:
                     own[name] = text
-    return list(map(Event, times, positions, levels, map(message_field, fields), fields))
+    return list(
+        map(Event, times, positions, levels, map(message_field, fields), fields, strict=True)
+    )

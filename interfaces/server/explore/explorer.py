@@ -46,7 +46,7 @@ class Search(NamedTuple):
     text: str
     parameters: Sequence[Any] = ()
 
-    def then(self, commands: str, *parameters: Any) -> "Search":
+    def then(self, commands: str, *parameters: Any) -> Search:
         return Search(f"{self.text} {commands}", [*self.parameters, *parameters])
 
 

@@ -71,7 +71,7 @@ def _all_rows(explorer: Explorer) -> pa.Table:
 
 
 def _as_table(rows: pa.Table) -> list[Json]:
-    fields = list(map(_column, leaves(rows).column_names, leaves(rows).columns))
+    fields = list(map(_column, leaves(rows).column_names, leaves(rows).columns, strict=True))
     return [_frame(fields, preferredVisualisationType="table")]
 
 

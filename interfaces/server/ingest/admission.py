@@ -4,10 +4,10 @@ import asyncio
 import math
 import threading
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import cramjam
 import pyarrow as pa
@@ -26,8 +26,6 @@ BURST_SECONDS = 10
 _CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd"}
 _READ_BYTES = 2**20
 
-_T = TypeVar("_T")
-
 
 class Admission:
     """Its threads are its own, so that no query can keep an event waiting."""
@@ -42,25 +40,27 @@ class Admission:
         self._counting = threading.Lock()
         self._threads = ThreadPoolExecutor(THREADS, "opsql-ingest")
 
-    async def run(
+    async def run[T](
         self,
         request: Request,
         caller: Caller,
         settings: ServerSettings,
-        store: Callable[[bytes], _T],
-        encoding: str | None = None,
-    ) -> _T:
-        """`store` is given the unpacked body, on a thread."""
+        store: Callable[[bytes], T],
+        is_snappy: bool = False,
+    ) -> T:
+        """`store` is given the unpacked body, on a thread. `is_snappy` if so under any encoding."""
         most = settings.max_body_bytes
-        encoding = encoding or request.headers.get("content-encoding", "identity").lower()
+        encoding = request.headers.get("content-encoding", "identity").lower()
         # A body that does not say its length may have any.
         size = min(int(request.headers.get("content-length", most)), most)
         self._require_quota(caller)
         if self.pending + size > settings.max_pending_bytes:
             raise BusyError("the server is taking in all that it can")
 
-        def work() -> _T:
+        def work() -> T:
             body = _unpacked(sent, encoding, most)
+            if is_snappy and encoding != "snappy":
+                body = _unpacked(body, "snappy", most)
             self._charge(caller, len(body))
             return store(body)
 
@@ -105,11 +105,23 @@ def _unpacked(data: bytes, encoding: str, most_bytes: int) -> bytes:
             return bytes(cramjam.snappy.decompress_raw(data))
         if encoding not in _CODECS:
             raise NotSupportedError("a body may be compressed with gzip, deflate, zstd or snappy")
+        if encoding == "deflate" and int.from_bytes(data[:2]) & 0x8F00 != 0x0800:
+            return _inflated(data, most_bytes)
         stream, pieces = pa.CompressedInputStream(pa.BufferReader(data), _CODECS[encoding]), []
         while piece := stream.read(_READ_BYTES):
             pieces.append(piece)
             if sum(map(len, pieces)) > most_bytes:
                 raise too_large(most_bytes)
         return b"".join(pieces)
-    except (OSError, pa.ArrowException, cramjam.DecompressionError) as error:
+    except (OSError, pa.ArrowException, cramjam.DecompressionError, zlib.error) as error:
         raise DataError(f"the body is not valid {encoding}: {error}") from None
+
+
+def _inflated(data: bytes, most_bytes: int) -> bytes:
+    """Loki's clients send deflate without zlib's header."""
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    if len(body := inflater.decompress(data, most_bytes + 1)) > most_bytes:
+        raise too_large(most_bytes)
+    if not inflater.eof:
+        raise zlib.error("it is cut short")
+    return body

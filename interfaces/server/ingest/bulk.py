@@ -18,6 +18,7 @@ from opsql.engine.intake.intake import Receipt
 from opsql.errors import DataError, NotSupportedError, ProgrammingError
 from opsql.interfaces.formats.cells import as_json
 from opsql.interfaces.server.ingest.bulk_actions import read_request
+from opsql.strings import glued, run_together
 
 MAX_ID_BYTES = 512
 
@@ -57,19 +58,16 @@ class Bulk:
     def reply(self, took_ms: int) -> bytes:
         """Some shippers look for the exact text from `"errors"` to the bracket."""
         openings = [orjson.dumps({k.verb: {"_index": k.table}})[:-2] + b"," for k in self._kinds]
-        ids = pc.binary_join_element_wise('"_id":', as_json(self._ids), ",", "")
+        ids = glued('"_id":', as_json(self._ids), ",")
         endings = [orjson.dumps(ending)[1:] + b"}" for ending in self._endings]
-        items = pc.binary_join_element_wise(
+        items = glued(
             pa.array(openings, pa.string()).take(self._codes),
             pc.if_else(self._ids.is_valid(), ids, ""),
             pa.array(endings, pa.string()).take(self._fates),
-            "",
         )
-        joined = pc.binary_join(pa.ListArray.from_arrays([0, len(items)], items), ",")[
-            0
-        ].as_buffer()
         errors = b"true" if any("error" in ending for ending in self._endings) else b"false"
-        return b'{"took":%d,"errors":%b,"items":[%b]}' % (took_ms, errors, joined.to_pybytes())
+        listed = run_together(items, ",")
+        return b'{"took":%d,"errors":%b,"items":[%b]}' % (took_ms, errors, listed)
 
     def _end(self, rows: Rows, **ending: object) -> None:
         if len(rows):

@@ -64,7 +64,7 @@ def from_json(body: bytes, tenant: str | None) -> Iterator[Event]:
         for stream in orjson.loads(body)["streams"]:
             entries = ((int(at), line, dict(*more)) for at, line, *more in stream["values"])
             yield from _events(dict(stream.get("stream") or {}), entries, tenant)
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except ValueError, TypeError, KeyError, AttributeError:
         shape = '{"streams": [{"stream": {...}, "values": [["<nanoseconds>", "<line>"]]}]}'
         raise DataError(f"a push request looks like {shape}") from None
 

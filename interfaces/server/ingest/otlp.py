@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from google.protobuf import json_format
@@ -20,7 +20,6 @@ Event = dict[str, Any]
 Sample = tuple[str, Event, float]
 """What follows the metric's name, its further labels, and its value."""
 
-_Message = TypeVar("_Message", bound=Message)
 
 _LEVELS = (
     None,
@@ -37,7 +36,7 @@ def status(reason: str, is_json: bool) -> bytes:
     return b"\x12" + StringValue(value=reason).SerializeToString()[1:]
 
 
-def _parsed(message: _Message, body: bytes, is_json: bool) -> _Message:
+def _parsed[MessageT: Message](message: MessageT, body: bytes, is_json: bool) -> MessageT:
     try:
         if is_json:
             json_format.ParseDict(orjson.loads(body or b"{}"), message, ignore_unknown_fields=True)

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 import pyarrow as pa
@@ -22,15 +22,11 @@ from opsql.timestamps import check_zone
 
 router = APIRouter(tags=["ingest"])
 
-_T = TypeVar("_T")
 
-
-async def admitted(
-    request: Request, work: Callable[[bytes], _T], encoding: str | None = None
-) -> _T:
+async def admitted[T](request: Request, work: Callable[[bytes], T], is_snappy: bool = False) -> T:
     service, caller = service_of(request), caller_of(request)
     service.access_of(caller).require(Role.WRITE, "storing events")
-    return await service.admission.run(request, caller, service.settings, work, encoding)
+    return await service.admission.run(request, caller, service.settings, work, is_snappy)
 
 
 def store(request: Request, table: str, events: Iterable[pa.RecordBatch], **how: Any) -> Receipt:
@@ -63,7 +59,7 @@ async def ingest(table: str, request: Request) -> Response:
 def _schema(request: Request) -> Mapping[str, str]:
     try:
         return {**orjson.loads(request.query_params.get("schema", "{}"))}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ProgrammingError('a schema is an object, such as {"status": "long"}') from None
 
 
@@ -105,5 +101,5 @@ async def loki_push(request: Request) -> None:
     await admitted(
         request,
         lambda body: store(request, table, to_batches(read(body, tenant))),
-        None if _is_json(request) else "snappy",
+        is_snappy=not _is_json(request),
     )

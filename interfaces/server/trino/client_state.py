@@ -25,9 +25,10 @@ def chosen_by(headers: Headers) -> dict[str, Any]:
     if offset := _WHOLE_HOURS.fullmatch(zone):
         # The names of these zones have the opposite sign.
         zone = f"Etc/GMT{'-' if offset[1] == '+' else '+'}{int(offset[2])}"
-    place = {key: headers.get(f"x-trino-{key}") for key in ("catalog", "schema")}
+    names = {key: headers.get(f"x-trino-{key}") for key in ("catalog", "schema")}
+    names["engine"] = properties.get("engine")
     switches = {name: properties[name] == "true" for name in SWITCHES if name in properties}
-    named = {key: name for key, name in place.items() if name}
+    named = {key: name for key, name in names.items() if name}
     return {"zone": "UTC" if zone in ("Z", "Etc/UTC", "GMT") else zone, **named, **switches}
 
 
@@ -40,6 +41,8 @@ def changes(old: Session, new: Session) -> list[tuple[str, str]]:
         ]
     if old.zone != new.zone:
         headers.append(("X-Trino-Set-Session", f"{_ZONE}={quote_plus(new.zone)}"))
+    if old.engine != new.engine:
+        headers.append(("X-Trino-Set-Session", f"engine={new.engine}"))
     for name in SWITCHES:
         if getattr(old, name) != getattr(new, name):
             headers.append(("X-Trino-Set-Session", f"{name}={str(getattr(new, name)).lower()}"))

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from opsql.interfaces.formats.cells import as_json, as_text
 from opsql.interfaces.formats.data import json_arrays
+from opsql.strings import glued
 from opsql.translators.sql.types import Type, from_arrow
 
 _UNBOUNDED = 2**31 - 1
@@ -57,10 +58,10 @@ def _encoded(column: pa.Array, is_precise: bool) -> pa.Array:
     kind = column.type
     if pa.types.is_struct(kind):
         members = (_encoded(member, is_precise) for member in column.flatten())
-        text = _glued("[", pc.binary_join_element_wise(*members, ","), "]")
+        text = glued("[", pc.binary_join_element_wise(*members, ","), "]")
     elif pa.types.is_map(kind):
         keys = as_json(as_text(_spelled(column.keys, is_precise)))
-        text = _listed(column, _glued(keys, ":", _encoded(column.items, is_precise)), "{}")
+        text = _listed(column, glued(keys, ":", _encoded(column.items, is_precise)), "{}")
     elif pa.types.is_list(kind):
         text = _listed(column, _encoded(column.values, is_precise), "[]")
     else:
@@ -70,11 +71,7 @@ def _encoded(column: pa.Array, is_precise: bool) -> pa.Array:
 
 def _listed(lists: pa.Array, elements: pa.Array, brackets: str) -> pa.Array:
     inner = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, elements), ",")
-    return _glued(brackets[0], inner, brackets[1])
-
-
-def _glued(*pieces: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*pieces, "")
+    return glued(brackets[0], inner, brackets[1])
 
 
 def _spelled(column: pa.Array, is_precise: bool) -> pa.Array:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from opsql.connectors.contract import Aggregate, Grouping, Scan, SortKey, Support, TimeBucket
+from opsql.connectors.elasticsearch.mapping import Reading, merged_fields
 from opsql.connectors.predicates import Compare, Exists, In, Like, Match, Not, Or, Regex
 from opsql.errors import DataError, NotSupportedError
 from opsql.schema import Kind
@@ -245,3 +246,21 @@ def test_a_regex_pulls_only_the_rows_with_its_literals(index, of):
     documents = [{"m": "fine"}] * 20 + [{"m": "took 12 ms"}, {"m": "took ages"}]
     table = index(documents, {"max_rows": 2}, m=of)
     assert count(table, Regex("m", r"took \d+")) == 1
+
+
+def test_computed_fields_give_their_computed_values(index):
+    derived = {
+        "twice": {"type": "long", "script": "emit(doc['n'].value * 2)"},
+        "label": {"type": "keyword", "script": "emit('n' + doc['n'].value)"},
+    }
+    table = index([{"n": 1}, {"n": 4}], options={"mappings": {"derived": derived}}, n="long")
+    assert pushed(table, columns=["twice", "label"]) == [(2, "n1"), (8, "n4")]
+
+
+def test_a_runtime_field_hides_the_indexed_one_from_every_query():
+    mapped = {"a": {"type": "text", "fields": {"keyword": {"type": "keyword"}}}}
+    mappings = {"properties": mapped, "runtime": {"a": {"type": "double"}}}
+    fields = merged_fields({"logs": {"mappings": mappings}})
+    assert "a.keyword" not in fields
+    assert fields["a"] == fields["a"].unindexed()
+    assert (fields["a"].type, fields["a"].reading) == ("double", Reading.PARSED)

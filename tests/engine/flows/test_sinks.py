@@ -1,5 +1,6 @@
 """Pipelines into real OpenSearch and ClickHouse."""
 
+import json
 import random
 import time
 
@@ -143,6 +144,26 @@ def test_clickhouse_gets_fields_by_name_and_rows_that_do_not_fit_are_kept(home, 
         '{"n":3',
     ]
     assert "no column for the field 'time'" in home.values("reason", 4, "_errors")[0]
+
+
+def test_clickhouse_gets_no_value_that_it_would_wrap_around(home, clickhouse):
+    columns = "n Int64, a UInt8, b Array(Nullable(Int16)), c Map(String, UInt64), day Date"
+    clickhouse.load("narrow", columns, engine=DEDUPLICATING)
+    config = "targets.default = 'ch.default.narrow'" + catalog("ch", "clickhouse", clickhouse.url)
+    home.configure(FILES + config)
+    events = [
+        {"a": 255, "b": [-32768, 32767], "c": {"k": str(2**64 - 1)}, "day": "2149-06-06"},
+        {"a": 256},
+        {"b": [1, -32769]},
+        {"c": {"k": str(2**64)}},
+        {"c": {"k": "9" * 50}},
+        {"day": "2200-01-01"},
+        {},
+    ]
+    home.write("".join(json.dumps({"n": n, **event}) + "\n" for n, event in enumerate(events)))
+    with home.start():
+        assert numbers_in(clickhouse, "narrow", 2) == [0, 6]
+    assert "'a' does not fit its column, a UInt8" in home.values("reason", 5, "_errors")[0]
 
 
 def test_a_clickhouse_table_that_would_double_a_retry_is_waited_for(home, clickhouse):

@@ -13,12 +13,12 @@ from elasticsearch import Elasticsearch, helpers
 from google.rpc.status_pb2 import Status
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from opentelemetry._logs import SeverityNumber
 from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http._log_exporter import OTLPLogExporter
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
+from opentelemetry.logs import SeverityNumber
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation, View
@@ -273,8 +273,15 @@ def test_loki_in_both_encodings(server):
     time = b"\x08\xc0\x86\x87\xaf\x06\x10\x88\x27"
     entry = field(1, time) + field(2, b"hello") + field(3, field(1, b"job") + field(2, b"b"))
     push = field(1, field(1, rb'{job="a\"\u00e9"}') + field(2, entry))
-    server.post("/loki/api/v1/push", bytes(cramjam.snappy.compress_raw(push)), headers=tenant)
-    assert server.rows('SELECT _time, message, job, "metadata.job", tenant FROM loki') == 2 * [
+    body = bytes(cramjam.snappy.compress_raw(push))
+    for encoding, sent in {
+        "identity": body,
+        "snappy": body,
+        "gzip": gzip.compress(body),
+        "deflate": zlib.compress(body, wbits=-15),
+    }.items():
+        server.post("/loki/api/v1/push", sent, headers=tenant | {"Content-Encoding": encoding})
+    assert server.rows('SELECT _time, message, job, "metadata.job", tenant FROM loki') == 5 * [
         (NOON.replace(microsecond=5), "hello", 'a"é', "b", "ops")
     ]
 

@@ -92,6 +92,11 @@ def test_the_client_keeps_the_session(cursor):
     assert ["pushdown", "false"] in cursor.execute("SHOW SESSION").fetchall()
     cursor.execute("RESET SESSION pushdown").fetchall()
     assert ["pushdown", "true"] in cursor.execute("SHOW SESSION").fetchall()
+    cursor.execute("SET SESSION engine = 'trino'").fetchall()
+    with pytest.raises(trino.exceptions.TrinoQueryError, match="trino"):
+        cursor.execute("SELECT 1").fetchall()
+    cursor.execute("RESET SESSION engine").fetchall()
+    assert cursor.execute("SELECT 1").fetchall() == [[1]]
 
 
 def test_changes_are_counted_and_mistakes_are_placed(cursor):

@@ -58,7 +58,7 @@ def test_both_give_the_same_answer(case, trino, connection):
         table = connection.execute(case.statement).fetch_arrow_table()
         types = [column.type for column in bind(case.statement, zone=case.zone).columns]
         ours = case.answer(map(str, types), rows_of(table, types))
-    except (DataError, ProgrammingError):
+    except DataError, ProgrammingError:
         ours = ERROR
     assert agree(ours, theirs), (ours, theirs)
     assert agree(case.recorded, theirs), f"the case file should say {theirs}"

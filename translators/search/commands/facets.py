@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opsql.translators.search.arguments import Arguments
-from opsql.translators.search.combining import stack, unnest
+from opsql.translators.search.combining import stack
 from opsql.translators.search.expressions import field_value
 from opsql.translators.search.grouping import present
 from opsql.translators.search.nodes import MistakeError, Name
@@ -11,6 +11,7 @@ from opsql.translators.search.pivots import as_text
 from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.select import Key
+from opsql.translators.search.unnesting import unnested
 from opsql.translators.search.values import INTEGER, STRING, TIMES, Value, literal, null_of
 from opsql.translators.search.wildcards import fitting
 
@@ -51,7 +52,7 @@ def _telling(relation: Relation, count: int) -> dict[str, Value]:
 
 def _counted(relation: Relation, name: str, value: Value) -> Relation:
     if value.type.element:
-        relation, [value, _] = unnest(relation, [value])
+        relation, [value, _] = unnested(relation, value)
     groups = relation.filtered(present(value)).grouped({"value": value}, {"count": _COUNT})
     text = as_text(groups.values["value"], relation.context)
     values = {"field": literal(name), "value": text, "count": _COUNT}

@@ -48,7 +48,7 @@ def logfmt(relation: Relation, arguments: Arguments) -> Relation:
 
 
 def _discover(relation: Relation, keys: Value) -> list[str]:
-    pairs, key, _ = unnested(relation, keys)
+    pairs, [key, _] = unnested(relation, keys)
     found = pairs.grouped({"key": key}, {}).limited(MAX_DISCOVERED_FIELDS + 1).fetch()["key"]
     check_discovered(len(found), "name those to read, as in logfmt message fields level, took")
     return list(found.to_pylist())

@@ -16,7 +16,7 @@ def mvexpand(relation: Relation, arguments: Arguments) -> Relation:
     relation = relation.nested()
     name, alias, limit = arguments.field(), arguments.alias(), arguments.integer("limit", 0)
     array = field_value(relation, name)
-    relation, element, place = unnested(relation, as_array(array))
+    relation, [element, place] = unnested(relation, as_array(array))
     if limit:
         relation = relation.filtered(condition(f"{place} <= {limit}"))
     if alias:

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 
-from opsql.translators.search import regexes
 from opsql.translators.search.arguments import Arguments, name_of
 from opsql.translators.search.extraction import (
     extracted,
@@ -19,6 +18,7 @@ from opsql.translators.search.nodes import MistakeError, Text
 from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.values import INTEGER, STRING, Value, literal
+from opsql.translators.sql.patterns import group_starts
 
 _PART = r"((?:\\.|(?!\2)[^\\])*)\2"
 _SED = re.compile(rf"([sy])([^\w\s\\]){_PART}{_PART}([gi]*)", re.DOTALL)
@@ -69,9 +69,9 @@ def _sed(text: Value, script: str) -> Value:
 def _span(text: Value, pattern: str, name: str, number: int) -> Value:
     """`name=first-last`, counted from 0."""
     start = fill("regexp_position({0}, {1}) - 1", INTEGER, text, literal(pattern))
-    for first, last in _stretches_before(pattern, regexes.group_starts(pattern)[number - 1]):
+    for first, last in _stretches_before(pattern, group_starts(pattern)[number - 1]):
         marked = f"{pattern[:first]}({pattern[first:last]}){pattern[last:]}"
-        before = group(text, marked, regexes.group_starts(marked).index(first) + 1)
+        before = group(text, marked, group_starts(marked).index(first) + 1)
         start = fill("{0} + length({1})", INTEGER, start, before)
     template = "{0} || CAST({1} AS VARCHAR) || '-' || CAST({1} + length({2}) - 1 AS VARCHAR)"
     return fill(template, STRING, literal(f"{name}="), start, group(text, pattern, number))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from opsql.translators.search.arguments import Arguments, span_of
 from opsql.translators.search.clauses import Clauses
-from opsql.translators.search.combining import join, unnest
+from opsql.translators.search.combining import join
 from opsql.translators.search.expressions import Fields, field_value, find_field, prepared
 from opsql.translators.search.grouping import present
 from opsql.translators.search.nodes import Call, Name, Node, Term, Text
@@ -12,6 +12,7 @@ from opsql.translators.search.registry import command
 from opsql.translators.search.relation import Relation
 from opsql.translators.search.select import Key
 from opsql.translators.search.times import epoch_milliseconds
+from opsql.translators.search.unnesting import unnested
 from opsql.translators.search.values import (
     DOUBLE,
     INTEGER,
@@ -107,7 +108,7 @@ def _starts(rows: Relation, runs: list[Name], beyond: Value, block: Value, name:
         f"reduce({groups.values[blocks]}, ARRAY[CAST(1 AS BIGINT)], "
         f"(_starts, _block) -> IF({jump} IS NULL, _starts, _starts || {jump}), _all -> _all)"
     )
-    groups, [start, _] = unnest(groups, [Value(chain, array)])
+    groups, [start, _] = unnested(groups, Value(chain, array))
     return groups.assign({name: start})
 
 

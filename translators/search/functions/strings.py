@@ -6,6 +6,7 @@ from opsql.translators.search import regexes
 from opsql.translators.search.functions.table import Call, Function, fill, listed, operator
 from opsql.translators.search.nodes import MistakeError
 from opsql.translators.search.values import INTEGER, STRING, Value, literal
+from opsql.translators.sql.patterns import group_starts
 
 ONE, TWO = (STRING,), (STRING, STRING)
 _REPLACEMENT_PIECE = re.compile(r"[\\$](\d)|\$\{(\w+)\}|\\?(.)", re.DOTALL)
@@ -31,7 +32,7 @@ def substitute(text: Value, pattern: str, new: str, *, only_first: bool = False)
     pieces: list[int | str] = []
     for digit, name, character in _REPLACEMENT_PIECE.findall(new):
         number = named.get(name, -1) if name else int(digit or 0)
-        if not 0 <= number <= len(regexes.group_starts(plain)):
+        if not 0 <= number <= len(group_starts(plain)):
             raise MistakeError(f"the regex has no group {name or digit}")
         pieces.append(character or number + 2 * only_first)
     if only_first:

@@ -181,7 +181,7 @@ def apply(rows: Sequence[Function], node: nodes.Call, scope: Scope) -> Value:
     if not forms:
         raise MistakeError(f"{node.name} takes {_counts(rows)}, not {count}")
     given = [_evaluate(*pair, scope) for pair in zip(node.arguments, forms[0][1], strict=False)]
-    row, wanted = max(forms, key=lambda form: sum(map(_fits, given, form[1])))
+    row, wanted = max(forms, key=lambda form: sum(map(_fits, given, form[1], strict=False)))
     values = []
     for argument, value, parameter in zip(node.arguments, given, wanted, strict=False):
         try:

@@ -30,7 +30,7 @@ class _Rows(NamedTuple):
     order: tuple[p.Ordering, ...] = ()
     """By columns of the source."""
 
-    def select(self, items: str = "*", rest: str = "") -> "_Rows":
+    def select(self, items: str = "*", rest: str = "") -> _Rows:
         return _Rows(f"(SELECT {items} FROM {self.source}{rest})", self.order)
 
 
