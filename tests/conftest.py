@@ -9,6 +9,7 @@ pytest_plugins = [
     "tests.support.search_examples",
     "tests.support.server",
     "tests.support.cluster",
+    "tests.support.installing",
 ]
 
 # The same examples on every run, and no failure from a busy machine.

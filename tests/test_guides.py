@@ -1,13 +1,14 @@
-"""Runs the guides in docs/: writes their files, runs their commands, and compares the output."""
+"""Runs the guides on an installed wheel: writes their files, runs them, and compares the output."""
 
 import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import orjson
 import pytest
+
+pytestmark = pytest.mark.services
 
 DOCS = Path(__file__).parents[1] / "docs"
 HOSTS = {"web-1": "a", "web-2": "a", "web-3": "b", "web-4": "b"}
@@ -33,7 +34,7 @@ def only(*names):
     return [{name: request[name] for name in names} for request in requests()]
 
 
-def follow(guide, home, **variables):
+def follow(guide, commands, home, **variables):
     script, expected = ["set -e", "trap 'jobs -p | xargs -r kill' EXIT"], ""
     blocks = re.findall(r"```(\w+) ?(\S*)\n(.*?)```", (DOCS / guide).read_text(), re.DOTALL)
     for kind, file, text in blocks:
@@ -43,7 +44,7 @@ def follow(guide, home, **variables):
             script.append(text)
         else:
             expected += text
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{commands}{os.pathsep}{os.environ['PATH']}"
     variables = os.environ | variables | {"OPSQL_HOME": str(home), "PATH": path}
     command = ["timeout", "120", "bash", "-c", "\n".join(script)]
     done = subprocess.run(command, cwd=home, env=variables, capture_output=True, text=True)
@@ -58,8 +59,7 @@ def shop(opensearch):
     return opensearch.url
 
 
-@pytest.mark.services
-def test_an_incident(tmp_path, shop, clickhouse):
+def test_an_incident(from_wheel, tmp_path, shop, clickhouse):
     lines = map(orjson.dumps, only("time", "host", "trace_id", "status"))
     (tmp_path / "nginx.jsonl").write_bytes(b"\n".join(lines))
     (tmp_path / "inventory").mkdir()
@@ -67,13 +67,12 @@ def test_an_incident(tmp_path, shop, clickhouse):
     (tmp_path / "inventory" / "hosts.csv").write_text(f"host,rack\n{racks}")
     load = [{"minute": row.pop("time"), **row} for row in only("time", "host", "cpu")]
     clickhouse.load("load", "minute DateTime('UTC'), host String, cpu Float64", load)
-    follow("guide-incident.md", tmp_path, ES_URL=shop, CH_URL=clickhouse.url)
+    follow("guide-incident.md", from_wheel, tmp_path, ES_URL=shop, CH_URL=clickhouse.url)
 
 
-@pytest.mark.services
-def test_a_migration(tmp_path, shop):
-    follow("guide-migration.md", tmp_path, ES_URL=shop)
+def test_a_migration(from_wheel, tmp_path, shop):
+    follow("guide-migration.md", from_wheel, tmp_path, ES_URL=shop)
 
 
-def test_a_pipeline(tmp_path):
-    follow("guide-pipeline.md", tmp_path)
+def test_a_pipeline(from_wheel, tmp_path):
+    follow("guide-pipeline.md", from_wheel, tmp_path)

@@ -1,16 +1,13 @@
 """The main job, run by a copy installed outside the checkout with no extras."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support.installing import run
+
 pytestmark = pytest.mark.services
 
-ROOT = Path(__file__).parents[1]
-UV = ROOT / ".tools" / "bin" / "uv"
 SCRIPT = """
 e_regex("message", grok("%{WORD:host} %{INT:took}"))
 e_set("took", ct_int(v("took")))
@@ -19,12 +16,6 @@ JOIN = """
 SELECT rack, owner, sum(took) AS took FROM logs
 JOIN es.installed_racks USING (host) JOIN ch.installed_owners USING (rack) GROUP BY 1, 2
 """
-
-
-def run(*command, cwd):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -39,16 +30,9 @@ def catalogs(opensearch, clickhouse):
     )
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_runs_the_main_job(origin, catalogs, tmp_path):
-    # Both are made from what is committed, so a file that git lacks is noticed.
-    package = f"git+{ROOT.as_uri()}"
-    if origin == "wheel":
-        run("git", "clone", "--quiet", ROOT, "checkout", cwd=tmp_path)
-        run(UV, "build", "--wheel", "--out-dir", ".", "checkout", cwd=tmp_path)
-        (package,) = tmp_path.glob("*.whl")
-    run(UV, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    run(UV, "pip", "install", "--python", "venv", package, cwd=tmp_path)
+@pytest.mark.parametrize("origin", ["from_wheel", "from_git"])
+def test_an_installed_copy_runs_the_main_job(origin, catalogs, tmp_path, request):
+    commands = request.getfixturevalue(origin)
     (tmp_path / "storage.py").write_text("raise SystemExit('a module of the user was imported')")
     (tmp_path / "app.log").write_text("a 5 timeout\nb 7 done\nc 9 timeout\n")
     (tmp_path / "app.dsl").write_text(SCRIPT)
@@ -56,9 +40,9 @@ def test_an_installed_copy_runs_the_main_job(origin, catalogs, tmp_path):
 
     def opsql(*arguments):
         program = "from opsql.interfaces.cli.main import main; raise SystemExit(main())"
-        return run("venv/bin/python", "-c", program, "--home", ".", *arguments, cwd=tmp_path)
+        return run(commands / "python", "-c", program, "--home", ".", *arguments, cwd=tmp_path)
 
-    assert "ingest" in run("venv/bin/opsql", "--help", cwd=tmp_path)
+    assert "ingest" in run(commands / "opsql", "--help", cwd=tmp_path)
     for _ in range(2):
         opsql("ingest", "app.log", "--table", "logs", "--script", "app.dsl")
     counted = opsql("query", "source=logs timeout | stats sum(took) as took", "--format", "json")
