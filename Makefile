@@ -65,6 +65,7 @@ bench: install
 	$(BIN)/python -m benchmarks.store
 	$(BIN)/python -m benchmarks.planning
 	$(BIN)/python -m benchmarks.pipes
+	$(BIN)/python -m benchmarks.width
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.federation
 	$(BIN)/python -m benchmarks.server

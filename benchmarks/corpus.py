@@ -1,9 +1,10 @@
 """Seeded application logs: eight fields, a week long, with fresh ids in most messages."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import groupby, product
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,19 @@ REGEXES = [
 ]
 
 
+class Wording(NamedTuple):
+    """What messages say, and what to look for in them."""
+
+    words: list[str]
+    phrases: list[str]
+    regexes: list[str]
+    draw: Callable[[np.random.Generator, int], pl.Series] | None = None
+    """Gives messages in place of the templates' own."""
+
+
+TEMPLATED = Wording(WORDS, PHRASES, REGEXES)
+
+
 def _skewed(rng: np.random.Generator, choices: int, count: int) -> NDArray[np.int64]:
     weights = 1 / np.arange(1, choices + 1)
     return rng.choice(choices, count, p=weights / weights.sum())
@@ -110,13 +124,13 @@ def _messages(rng: np.random.Generator, count: int) -> pl.DataFrame:
     return pl.concat(frames)[rng.permutation(count)]
 
 
-def batches(rows: int, seed: int = 1) -> Iterator[pl.DataFrame]:
+def batches(rows: int, seed: int = 1, wording: Wording = TEMPLATED) -> Iterator[pl.DataFrame]:
     rng = np.random.default_rng(seed)
     rare_rows = rng.choice(rows, len(RARE_WORDS) * RARE_ROWS, replace=False)
     for first in range(0, rows, _BATCH_ROWS):
         count = min(_BATCH_ROWS, rows - first)
         frame = _messages(rng, count)
-        messages = frame["message"]
+        messages = wording.draw(rng, count) if wording.draw else frame["message"]
         for place, row in enumerate(rare_rows.tolist()):
             if first <= row < first + count:
                 messages[row - first] += f" cause={RARE_WORDS[place // RARE_ROWS]}"
@@ -141,11 +155,11 @@ def batches(rows: int, seed: int = 1) -> Iterator[pl.DataFrame]:
         )
 
 
-def write(path: Path, rows: int, seed: int = 1) -> list[str]:
+def write(path: Path, rows: int, seed: int = 1, wording: Wording = TEMPLATED) -> list[str]:
     """Write JSON Lines, and give some of their trace ids."""
     trace_ids: list[str] = []
     with path.open("wb") as file:
-        for batch in batches(rows, seed):
+        for batch in batches(rows, seed, wording):
             batch.write_ndjson(file)
             trace_ids += batch["trace_id"].sample(len(RARE_WORDS), seed=seed).to_list()
     return trace_ids[:: len(trace_ids) // len(RARE_WORDS)]

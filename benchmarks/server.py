@@ -103,7 +103,7 @@ def _resident_megabytes(process_id: int) -> float:
 
 def time_load(server: Any, events: Path, trace_ids: list[str], seconds: float) -> None:
     """The clients ask all of the store's suite but its full scan, of the table being written."""
-    suite = store_queries.suite(trace_ids)
+    suite = store_queries.suite(trace_ids, corpus.TEMPLATED)
     del suite["regex count"]
     texts = [f"source=logs {q.search}" for each in zip(*suite.values(), strict=True) for q in each]
     bodies, is_over = list(islice(_bodies(events, with_ids=False), 40)), threading.Event()

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks import corpus, store_queries
+from benchmarks.real_messages import read_wording
 from benchmarks.store_queries import Question, Rows
 from benchmarks.store_systems import ClickHouse, OpenSearch, Opsql, System, in_common_form
 from benchmarks.timing import print_table, run_measured, timed
@@ -51,9 +52,11 @@ def _medians(repeats: Sequence[Times]) -> Times:
     return {name: median(times[name] for times in repeats[_WARM_UP:]) for name in repeats[0]}
 
 
-def measure_suite(ours: Opsql, peers: Sequence[System], trace_ids: list[str]) -> dict[str, Times]:
+def measure_suite(
+    ours: Opsql, peers: Sequence[System], suite: dict[str, list[Question]]
+) -> dict[str, Times]:
     results = {}
-    for kind, questions in store_queries.suite(trace_ids).items():
+    for kind, questions in suite.items():
         repeats = []
         for question in questions:
             ours.forget_results()
@@ -62,10 +65,10 @@ def measure_suite(ours: Opsql, peers: Sequence[System], trace_ids: list[str]) ->
     return results
 
 
-def measure_dashboard(ours: Opsql, peers: Sequence[System]) -> Times:
+def measure_dashboard(ours: Opsql, peers: Sequence[System], word: str) -> Times:
     refreshes = []
     for refresh in range(store_queries.REPEATS):
-        panels = [_ask(ours, peers, panel) for panel in store_queries.dashboard(refresh)]
+        panels = [_ask(ours, peers, panel) for panel in store_queries.dashboard(refresh, word)]
         refreshes.append({name: sum(panel[name] for panel in panels) for name in panels[0]})
     return _medians(refreshes)
 
@@ -84,12 +87,12 @@ def report(results: dict[str, Times], suite: Sequence[str], peers: Sequence[str]
     print_table(["", "opsql", *(title for peer in peers for title in (peer, "ratio"))], rows)
 
 
-def report_commands(ours: Opsql) -> None:
+def report_commands(ours: Opsql, word: str) -> None:
     """Each is a new process, with nothing cached but what the operating system holds."""
     usages = {"ingest": ours.ingest}
     for search in (
         corpus.RARE_WORDS[0],
-        "timeout | stats count()",
+        f"{word} | stats count()",
         "| stats count(), max(latency_ms) by span(ts, 1h), host",
         r"| regex message='\\d{5}[a-f]{3}' | stats count()",
         "| stats sum(length(message)) by service",
@@ -100,13 +103,13 @@ def report_commands(ours: Opsql) -> None:
     print_table(["opsql", "seconds", "CPU seconds", "peak MB"], rows)
 
 
-def report_file_search(ours: Opsql, events: Path) -> None:
+def report_file_search(ours: Opsql, events: Path, common: str) -> None:
     """Without an ingest. Both read the file from the page cache."""
     if not shutil.which("rg"):
         print("\nripgrep is not installed, so the search of a file is left out")
         return
     rows: list[Sequence[str | float]] = []
-    for word in (corpus.RARE_WORDS[0], corpus.WORDS[0]):
+    for word in (corpus.RARE_WORDS[0], common):
         runs = [
             (ours.command("search", word, events), run_measured(["rg", "-iw", word, events]))
             for _ in range(3)
@@ -120,12 +123,15 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--messages", type=Path, nargs="+", help="real logs to draw them from")
     arguments = parser.parse_args()
+    wording = read_wording(arguments.messages) if arguments.messages else corpus.TEMPLATED
+    word = wording.words[0]
     Path(".bench").mkdir(exist_ok=True)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(dir=".bench"))).absolute()
         events = folder / "events.jsonl"
-        trace_ids = corpus.write(events, arguments.rows, arguments.seed)
+        trace_ids = corpus.write(events, arguments.rows, arguments.seed, wording)
         print(f"{arguments.rows:,} events, {events.stat().st_size / 1e6:,.0f} MB")
         ours = Opsql(folder / "opsql", stack)
         # The first run on a machine compiles opsql's kernels, once and for all.
@@ -139,11 +145,11 @@ def main() -> None:
             results["ingest, s"][system.name] = timed(partial(system.load, events))[0]
             results["disk, MB"][system.name] = system.settle() / 1e6
             systems.append(system)
-        suite = measure_suite(ours, systems[1:], trace_ids)
-        results |= suite | {"a sliding dashboard, ms": measure_dashboard(ours, systems[1:])}
+        suite = measure_suite(ours, systems[1:], store_queries.suite(trace_ids, wording))
+        results |= suite | {"a sliding dashboard, ms": measure_dashboard(ours, systems[1:], word)}
         report(results, list(suite), [peer.name for peer in systems[1:]])
-        report_commands(ours)
-        report_file_search(ours, events)
+        report_commands(ours, word)
+        report_file_search(ours, events, word)
 
 
 if __name__ == "__main__":

@@ -144,28 +144,28 @@ def _regex_count(pattern: str) -> Question:
     )
 
 
-def suite(trace_ids: list[str]) -> dict[str, list[Question]]:
+def suite(trace_ids: list[str], wording: corpus.Wording) -> dict[str, list[Question]]:
     """Each repeat has another value."""
     last_hour = corpus.END_MS - HOUR_MS
     kinds: dict[str, Iterator[Question]] = {
         "one rare word": map(_rare_word, corpus.RARE_WORDS),
         "one trace_id": map(_trace, trace_ids),
-        "newest 100 with a word": map(_newest, corpus.WORDS),
-        "count of a word": map(_word_count, corpus.WORDS),
-        "count of a phrase": map(_phrase_count, corpus.PHRASES),
+        "newest 100 with a word": map(_newest, wording.words),
+        "count of a word": map(_word_count, wording.words),
+        "count of a phrase": map(_phrase_count, wording.phrases),
         "count by hour and level": map(_by_time_and_level, range(54, 54 + REPEATS)),
-        "a word's count by hour": map(_word_by_hour, corpus.WORDS),
+        "a word's count by hour": map(_word_by_hour, wording.words),
         "top 10 hosts with status>=500": map(_top_hosts, range(500, 500 - REPEATS, -1)),
         "a percentile by service": map(_percentile, range(96, 96 - REPEATS, -1)),
         "last hour's errors by service": (
             _recent_errors(last_hour - 7000 * number) for number in range(REPEATS)
         ),
-        "regex count": map(_regex_count, corpus.REGEXES),
+        "regex count": map(_regex_count, wording.regexes),
     }
     return {name: list(questions)[:REPEATS] for name, questions in kinds.items()}
 
 
-def dashboard(refresh: int) -> list[Question]:
+def dashboard(refresh: int, word: str) -> list[Question]:
     """Four panels over six days that move on by 30 seconds at each refresh."""
     start = corpus.START_MS + HOUR_MS + 30_000 * refresh
     since, until = _moment(start), _moment(start + 6 * 24 * HOUR_MS)
@@ -176,8 +176,8 @@ def dashboard(refresh: int) -> list[Question]:
         "| stats count() by span(ts, 1h), level": (
             f"count(), {hour}, level {rows} GROUP BY t, level"
         ),
-        "timeout | stats count() by span(ts, 1h)": (
-            f"count(), {hour} {rows} AND {_has('timeout')} GROUP BY t"
+        f"{word} | stats count() by span(ts, 1h)": (
+            f"count(), {hour} {rows} AND {_has(word)} GROUP BY t"
         ),
         "status>=500 | stats count() by host": (
             f"count(), host {rows} AND status >= 500 GROUP BY host"
