@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from opsql.errors import DataError
 from opsql.schema import Kind
@@ -99,9 +100,7 @@ def scatter(values: pa.Array, rows: Sequence[int] | np.ndarray[Any, Any], length
     """An array that holds each value at its row, and null elsewhere."""
     if len(values) == length and (np.diff(rows) > 0).all():
         return values
-    places = np.full(length, -1, np.int32)
-    places[rows] = np.arange(len(values))
-    return values.take(pa.array(places, mask=places < 0))
+    return pc.scatter(values, pa.array(rows, pa.int64()), max_index=length - 1)
 
 
 def mix(parts: Sequence[tuple[pa.Array, Any]], length: int) -> Column:

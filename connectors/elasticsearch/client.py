@@ -3,13 +3,11 @@
 The package's own client refuses OpenSearch, and every Elasticsearch of another major version.
 """
 
-import gc
 import socket
 import threading
 from base64 import b64encode
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, cast
 
@@ -18,6 +16,7 @@ import urllib3
 from elastic_transport import NodeConfig, TransportError, Urllib3HttpNode
 from elastic_transport.client_utils import basic_auth_to_header, parse_cloud_id
 
+from opsql.collector import collector_paused
 from opsql.connectors.settings import CONNECT_SECONDS, Address, Settings
 from opsql.errors import OperationalError, SourceError
 
@@ -137,7 +136,7 @@ class Requests:
             self.stopped.wait(pause)
 
     def parse(self, reply: bytes) -> Json:
-        with suppress(orjson.JSONDecodeError), _collector_paused():
+        with suppress(orjson.JSONDecodeError), collector_paused():
             if isinstance(parsed := orjson.loads(reply), dict):
                 return parsed
         raise self.client.settings.failure(f"{self.client.address} did not answer in JSON")
@@ -186,18 +185,6 @@ class Requests:
         refusal = RefusalError(settings.catalog, settings.safe(f"{opening}: {_describe(error)}"))
         refusal.status, refusal.cause_type = status, _innermost(error).get("type", "")
         return refusal
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A page of hits is many small containers, whose collection would double an export's time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _innermost(error: Any) -> Json:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from opsql.connectors.files.json_values import load_json, parse_each_line
 from opsql.connectors.files.lines import MESSAGE, escape_stray_bytes, is_utf8, split_lines
+from opsql.strings import run_together
 
 # Python reads this much in less time than it takes to load the compiled scanner.
 _SMALL_BYTES = 6 * 2**20
@@ -38,8 +39,7 @@ def any_opens_object(lines: pa.Array) -> bool:
 
 
 def parse_json_texts(lines: pa.Array) -> Iterator[pa.RecordBatch]:
-    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
-    return parse_json_lines(whole[0].as_buffer().to_pybytes())
+    return parse_json_lines(bytes(run_together(lines, "\n")))
 
 
 def holds_only_objects(batch: pa.RecordBatch) -> bool:

@@ -1,7 +1,6 @@
 """JSON in a field, and JMESPath over it."""
 
 import json
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
@@ -12,14 +11,13 @@ import orjson
 from opsql.engine.pipeline.arguments import shown
 from opsql.errors import DataError, ProgrammingError
 
-LONG_NUMBER = "[0-9]{19}"
-"""orjson rounds an integer that 64 bits cannot hold."""
-
-_has_long_number = re.compile(LONG_NUMBER).search
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 19
 
 
 def load(text: str) -> Any:
-    if not _has_long_number(text):
+    # orjson rounds an integer that 64 bits cannot hold. A regex would take longer than parsing.
+    if _LONG_NUMBER not in text.encode(errors="replace").translate(_DIGITS_AS_ZEROS):
         with suppress(orjson.JSONDecodeError):
             return orjson.loads(text)
     try:

@@ -2,16 +2,14 @@
 
 import re
 from base64 import b64encode
+from collections.abc import Callable
 from datetime import timedelta
-from decimal import Decimal
-from math import isfinite
 from typing import Any
 
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opsql.engine.values import to_python
+from opsql.engine.values import elements_of, to_python
 from opsql.strings import glued
 from opsql.types import string_buffers
 
@@ -60,25 +58,44 @@ def as_text(column: pa.Array) -> pa.Array:
             text = pc.if_else(pc.equal(text, arrow_name), name, text)
         return text
     if pa.types.is_nested(data_type):
-        return _map(column, lambda value: orjson.dumps(_plain(value), option=orjson.OPT_UTC_Z))
-    is_span = pa.types.is_interval(data_type) or pa.types.is_duration(data_type)
-    if is_span or pa.types.is_binary(data_type):
-        return _map(column, _plain)
+        return nested_as_json(column, as_json)
+    if pa.types.is_binary(data_type):
+        return _map(column, lambda data: b64encode(data).decode())
+    if pa.types.is_interval(data_type) or pa.types.is_duration(data_type):
+        return _map(column, _span)
     return column.cast(pa.string())
 
 
 def as_json(column: pa.Array) -> pa.Array:
     data_type, text = column.type, as_text(column)
-    if pa.types.is_nested(data_type):
-        text = printable_column(text)
-    elif pa.types.is_floating(data_type):
+    if pa.types.is_floating(data_type):
         text = pc.if_else(pc.is_finite(column), text, _quoted(text))
-    elif not (is_number(data_type) or pa.types.is_boolean(data_type)):
+    elif not (is_number(data_type) or pa.types.is_boolean(data_type) or data_type.num_fields):
         for special in '\\"':
             if may_hold(text, special):
                 text = pc.replace_substring(text, special, f"\\{special}")
         text = _quoted(printable_column(text))
     return text.fill_null("null")
+
+
+def nested_as_json(column: pa.Array, encode: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """An array, a map or a row, given what writes the values within it. Nulls stay null."""
+    if pa.types.is_struct(column.type):
+        names = as_json(pa.array(column.type.names, pa.string())).to_pylist()
+        pairs = zip(names, column.flatten(), strict=True)
+        members = (glued(f"{name}:", encode(values)) for name, values in pairs)
+        text = glued("{", pc.binary_join_element_wise(*members, ","), "}")
+    else:
+        offsets, elements = elements_of(column)
+        if pa.types.is_map(column.type):
+            keys, items = map(encode, elements.flatten())
+            keys = pc.if_else(pc.starts_with(keys, '"'), keys, as_json(keys))
+            brackets, elements = "{}", glued(keys, ":", items)
+        else:
+            brackets, elements = "[]", encode(elements)
+        inner = pc.binary_join(pa.ListArray.from_arrays(offsets, elements), ",")
+        text = glued(brackets[0], inner, brackets[1])
+    return pc.if_else(column.is_valid(), text, None) if column.null_count else text
 
 
 def is_number(data_type: pa.DataType) -> bool:
@@ -94,26 +111,12 @@ def _quoted(text: pa.Array) -> pa.Array:
     return glued('"', text, '"')
 
 
-def _map(column: pa.Array, spell: Any) -> pa.Array:
+def _map(column: pa.Array, spell: Callable[[Any], str]) -> pa.Array:
     return pa.array([None if v is None else spell(v) for v in to_python(column)], pa.string())
 
 
-def _plain(value: Any) -> Any:
-    """The value in the types that JSON has."""
-    match value:
-        case dict():
-            return {str(key): _plain(member) for key, member in value.items()}
-        case list():
-            return list(map(_plain, value))
-        case float() if not isfinite(value):
-            return _NOT_FINITE[str(value)]
-        case Decimal():
-            return orjson.Fragment(f"{value:f}")
-        case bytes():
-            return b64encode(value).decode()
-        case timedelta():
-            return f"PT{value.total_seconds():f}".rstrip("0").rstrip(".") + "S"
-        case pa.MonthDayNano(months=months, days=days, nanoseconds=nanoseconds):
-            rest = timedelta(days, microseconds=nanoseconds // 1000)
-            return f"P{months}M{_plain(rest)[1:] if rest else ''}" if months else _plain(rest)
-    return value
+def _span(value: timedelta | pa.MonthDayNano) -> str:
+    if isinstance(value, timedelta):
+        return f"PT{value.total_seconds():f}".rstrip("0").rstrip(".") + "S"
+    rest = timedelta(value.days, microseconds=value.nanoseconds // 1000)
+    return f"P{value.months}M{_span(rest)[1:] if rest else ''}" if value.months else _span(rest)

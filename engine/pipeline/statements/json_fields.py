@@ -6,14 +6,13 @@ Documents of one shape are walked together, so the work for each value is a C lo
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-import orjson
 import polars as pl
 
+from opsql.collector import collector_paused
 from opsql.engine.pipeline import documents, values
 from opsql.engine.pipeline.calls import per_distinct
 from opsql.engine.pipeline.documents import JmesPath
@@ -105,12 +104,7 @@ def _item_namer(template: str) -> Callable[[_Path, int], str]:
 def _load_all(text: pl.Series) -> tuple[list[int], list[Any]]:
     """The rows that look like an object or an array, and their documents."""
     rows = values.rows_where(text.str.contains(r"^\s*[\[{]"))
-    some = text.gather(rows)
-    strings = some.to_list()
-    if not some.str.contains(documents.LONG_NUMBER).any():
-        with suppress(orjson.JSONDecodeError):
-            return rows.tolist(), list(map(orjson.loads, strings))
-    return rows.tolist(), list(map(documents.load_or_none, strings))
+    return rows.tolist(), list(map(documents.load_or_none, text.gather(rows).to_list()))
 
 
 @statement
@@ -163,6 +157,7 @@ def e_json(
             "" if selected is None and document is not None and not jmes_ignore_none else selected
         )
 
+    @collector_paused()
     def step(events: Events) -> None:
         if jmes or output:
             selected = per_distinct(selection, [events.text(field)], events)

@@ -6,7 +6,6 @@ from itertools import accumulate
 from typing import Any
 
 import orjson
-from google.protobuf import json_format
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.wrappers_pb2 import StringValue
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -14,6 +13,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import Metric, MetricsData
 
 from opsql.errors import DataError
+from opsql.interfaces.server.ingest import otlp_json
 from opsql.interfaces.server.ingest.events import add_fields
 
 Event = dict[str, Any]
@@ -36,15 +36,13 @@ def status(reason: str, is_json: bool) -> bytes:
     return b"\x12" + StringValue(value=reason).SerializeToString()[1:]
 
 
-def _parsed[MessageT: Message](message: MessageT, body: bytes, is_json: bool) -> MessageT:
+def _parsed[Data: Message](kind: type[Data], body: bytes, is_json: bool) -> Data:
     try:
         if is_json:
-            json_format.ParseDict(orjson.loads(body or b"{}"), message, ignore_unknown_fields=True)
-        else:
-            message.ParseFromString(body)
-    except (DecodeError, json_format.ParseError, ValueError, TypeError) as error:
+            return kind(**otlp_json.fields_of(orjson.loads(body or b"{}"), kind.DESCRIPTOR))
+        return kind.FromString(body)
+    except (DecodeError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise DataError(f"the body is not an OTLP request: {str(error)[:200]}") from None
-    return message
 
 
 def _value(value: AnyValue) -> Any:
@@ -65,9 +63,7 @@ def _fields(pairs: Iterable[KeyValue]) -> Event:
 
 
 def logs(body: bytes, is_json: bool) -> Iterator[Event]:
-    # In JSON an id is hex, which protobuf has read as Base64.
-    spell = (lambda data: b64encode(data).decode().lower()) if is_json else bytes.hex
-    for resource in _parsed(LogsData(), body, is_json).resource_logs:
+    for resource in _parsed(LogsData, body, is_json).resource_logs:
         for scope in resource.scope_logs:
             named = {"scope.name": scope.scope.name, "scope.version": scope.scope.version}
             shared = {name: value for name, value in named.items() if value}
@@ -78,8 +74,8 @@ def logs(body: bytes, is_json: bool) -> Iterator[Event]:
                 own = {
                     "__time_nano__": record.time_unix_nano or record.observed_time_unix_nano,
                     "level": record.severity_text or _LEVELS[number if 0 < number < 25 else 0],
-                    "trace_id": spell(record.trace_id),
-                    "span_id": spell(record.span_id),
+                    "trace_id": record.trace_id.hex(),
+                    "span_id": record.span_id.hex(),
                     "event.name": record.event_name,
                 }
                 event = {name: value for name, value in own.items() if value}
@@ -89,7 +85,7 @@ def logs(body: bytes, is_json: bool) -> Iterator[Event]:
 
 
 def metrics(body: bytes, is_json: bool) -> Iterator[Event]:
-    for resource in _parsed(MetricsData(), body, is_json).resource_metrics:
+    for resource in _parsed(MetricsData, body, is_json).resource_metrics:
         shared = _fields(resource.resource.attributes)
         for scope in resource.scope_metrics:
             for metric in scope.metrics:

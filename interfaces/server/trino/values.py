@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opsql.interfaces.formats.cells import as_json, as_text
+from opsql.interfaces.formats.cells import as_json, nested_as_json
 from opsql.interfaces.formats.data import json_arrays
 from opsql.strings import glued
 from opsql.translators.sql.types import Type, from_arrow
@@ -59,19 +59,11 @@ def _encoded(column: pa.Array, is_precise: bool) -> pa.Array:
     if pa.types.is_struct(kind):
         members = (_encoded(member, is_precise) for member in column.flatten())
         text = glued("[", pc.binary_join_element_wise(*members, ","), "]")
-    elif pa.types.is_map(kind):
-        keys = as_json(as_text(_spelled(column.keys, is_precise)))
-        text = _listed(column, glued(keys, ":", _encoded(column.items, is_precise)), "{}")
-    elif pa.types.is_list(kind):
-        text = _listed(column, _encoded(column.values, is_precise), "[]")
+    elif kind.num_fields:
+        text = nested_as_json(column, lambda values: _encoded(values, is_precise))
     else:
         return as_json(_spelled(column, is_precise))
     return pc.if_else(column.is_valid(), text, "null")
-
-
-def _listed(lists: pa.Array, elements: pa.Array, brackets: str) -> pa.Array:
-    inner = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, elements), ",")
-    return glued(brackets[0], inner, brackets[1])
 
 
 def _spelled(column: pa.Array, is_precise: bool) -> pa.Array:

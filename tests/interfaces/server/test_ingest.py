@@ -10,6 +10,7 @@ import cramjam
 import pyarrow as pa
 import pytest
 from elasticsearch import Elasticsearch, helpers
+from google.protobuf import json_format
 from google.rpc.status_pb2 import Status
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.logs import SeverityNumber
+from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
 from opentelemetry.sdk.metrics import MeterProvider
@@ -25,6 +27,7 @@ from opentelemetry.sdk.metrics.view import ExponentialBucketHistogramAggregation
 from opentelemetry.sdk.resources import Resource
 
 from opsql.interfaces import wire
+from opsql.interfaces.server.ingest import otlp_json
 from tests.support.server import serving
 
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
@@ -213,6 +216,21 @@ def test_the_opentelemetry_log_exporter(server):
     assert server.rows("SELECT count(*), max(body.user.id), min(_time) FROM otel_logs") == [
         (601, 7, NOON)
     ]
+
+
+def test_otlp_json_is_read_as_protobuf_itself_reads_it():
+    values = [
+        {"intValue": "-5"},
+        {"intValue": 7},
+        {"doubleValue": "Infinity"},
+        {"boolValue": False},
+    ]
+    values += [{"bytesValue": "+/8="}, {"bytesValue": "-_8"}, {"stringValue": ""}, {}]
+    record = {"timeUnixNano": "17", "severityNumber": 9, "flags": "1", "novel": {"a": 1}}
+    record |= {"body": {"arrayValue": {"values": values}}, "attributes": None}
+    request = {"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}
+    theirs = json_format.ParseDict(request, LogsData(), ignore_unknown_fields=True)
+    assert LogsData(**otlp_json.fields_of(request, LogsData.DESCRIPTOR)) == theirs
 
 
 def test_otlp_as_json(server):
