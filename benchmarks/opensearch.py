@@ -21,8 +21,13 @@ class Index:
         types = dict.fromkeys(FIELDS, "keyword")
         types |= {"ts": "date", "status": "short", "latency_ms": "integer"}
         fields = {name: {"type": kind} for name, kind in types.items()} | {"message": message}
-        settings = {"number_of_shards": shards, "number_of_replicas": 0, "refresh_interval": -1}
-        settings["requests.cache.enable"] = False
+        settings = {
+            "number_of_shards": shards,
+            "number_of_replicas": 0,
+            "refresh_interval": -1,
+            "requests.cache.enable": False,
+            "analysis.analyzer.tokens": {"type": "pattern", "pattern": r"[^\p{L}\p{N}]+"},
+        }
         self._call("PUT", "", {"settings": {"index": settings}, "mappings": {"properties": fields}})
 
     def load(self, path: Path) -> None:

@@ -1,6 +1,7 @@
 """Loads the same events into opsql and its peers, checks their answers, and prints ratios."""
 
 import argparse
+import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -22,6 +23,7 @@ PEERS: dict[str, Callable[[Path, ExitStack], System]] = {
     "clickhouse": ClickHouse,
     "opensearch": OpenSearch,
 }
+_LOADS = 3
 _WARM_UP = 3
 """Repeats of each question that are not counted."""
 
@@ -50,6 +52,15 @@ def _ask(ours: Opsql, peers: Sequence[System], question: Question) -> Times:
 
 def _medians(repeats: Sequence[Times]) -> Times:
     return {name: median(times[name] for times in repeats[_WARM_UP:]) for name in repeats[0]}
+
+
+def measure_load(system: System, events: Path) -> float:
+    seconds: list[float] = []
+    while len(seconds) < _LOADS and (not seconds or system.empty()):
+        # Or its fsyncs would wait for what was written before it began.
+        os.sync()
+        seconds.append(timed(partial(system.load, events))[0])
+    return median(seconds)
 
 
 def measure_suite(
@@ -142,7 +153,7 @@ def main() -> None:
         for name in ["opsql", *arguments.peers]:
             print(f"loading {name}", file=sys.stderr)
             system = PEERS[name](folder / name, stack) if systems else ours
-            results["ingest, s"][system.name] = timed(partial(system.load, events))[0]
+            results["ingest, s"][system.name] = measure_load(system, events)
             results["disk, MB"][system.name] = system.settle() / 1e6
             systems.append(system)
         suite = measure_suite(ours, systems[1:], store_queries.suite(trace_ids, wording))

@@ -1,5 +1,6 @@
 """opsql and its peers, each loaded and asked through its own Python interface."""
 
+import re
 import sys
 from contextlib import ExitStack
 from datetime import datetime
@@ -16,11 +17,17 @@ from opsql.connectors.store.groups import PARTIAL
 from opsql.storage.segments import cache
 
 
+_TIME = re.compile(r"20\d\d-[\d:.TZ +-]+")
+
+
 class System(Protocol):
     name: str
 
     def load(self, path: Path) -> None:
         """Return once the events are fsynced and indexed."""
+
+    def empty(self) -> bool:
+        """Make ready for another load, unless one takes too long to repeat."""
 
     def settle(self) -> int:
         """Do any merging that helps queries, untimed, and give the bytes on disk."""
@@ -46,6 +53,10 @@ class Opsql:
 
     def load(self, path: Path) -> None:
         self.ingest = self.command("ingest", path, "--table", "logs")
+
+    def empty(self) -> bool:
+        self._cursor.execute("DROP TABLE logs")
+        return True
 
     def settle(self) -> int:
         return _bytes_in(self._home)
@@ -90,6 +101,10 @@ class ClickHouse:
             params={"path": str(path)},
         )
 
+    def empty(self) -> bool:
+        self._session.query("TRUNCATE TABLE logs SYNC")
+        return True
+
     def settle(self) -> int:
         self._session.query("OPTIMIZE TABLE logs FINAL")
         size = "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND table = 'logs'"
@@ -111,8 +126,11 @@ class OpenSearch(Index):
         from tests.support.services import opensearch_server
 
         url = stack.enter_context(opensearch_server(heap="4g"))
-        message = {"type": "text", "analyzer": "pattern", "norms": False}
+        message = {"type": "text", "analyzer": "tokens", "norms": False}
         super().__init__(f"{url}/bench-logs", message, shards=1)
+
+    def empty(self) -> bool:
+        return False
 
     def ask(self, question: Question) -> Rows | None:
         return None if question.opensearch is None else self.search(question.opensearch)
@@ -122,7 +140,7 @@ def in_common_form(rows: Rows) -> Rows:
     """Each system spells times in its own way."""
 
     def common(value: Any) -> Any:
-        if isinstance(value, str) and value[:2] == "20" and value[4:5] == "-":
+        if isinstance(value, str) and _TIME.fullmatch(value):
             value = datetime.fromisoformat(value)
         return value.replace(tzinfo=None) if isinstance(value, datetime) else value
 
