@@ -16,7 +16,6 @@ from benchmarks.timing import Usage, run_measured
 from opsql.connectors.store.groups import PARTIAL
 from opsql.storage.segments import cache
 
-
 _TIME = re.compile(r"20\d\d-[\d:.TZ +-]+")
 
 

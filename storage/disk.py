@@ -6,6 +6,8 @@ import time
 import weakref
 from pathlib import Path
 
+import pyarrow as pa
+
 
 class File:
     """Closed when the last reference goes, so that no thread loses it in mid-read."""
@@ -24,6 +26,11 @@ class File:
 
     def read(self, offset: int, length: int) -> bytes:
         return os.pread(self._descriptor, length, offset)
+
+    def read_bulk(self, offset: int, length: int) -> memoryview:
+        """Arrow's pool keeps its pages, where Python's would be faulted in for each read."""
+        data = memoryview(pa.allocate_buffer(length)).cast("B")
+        return data[: os.preadv(self._descriptor, [data], offset)]
 
     def write(self, offset: int, data: bytes | memoryview) -> None:
         rest = memoryview(data)

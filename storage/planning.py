@@ -63,11 +63,16 @@ def _worth_sealing(ledgers: Sequence[Part], settings: Settings) -> bool:
     )
 
 
+def fills_segment(rows: int, decoded_bytes: int, settings: Settings) -> bool:
+    """By more than half, so that no two such would be merged."""
+    return rows * 2 > settings.segment_rows or decoded_bytes * 2 > settings.segment_bytes
+
+
 def _worth_merging(run: Sequence[Part], effort: Effort, settings: Settings) -> bool:
     if effort is Effort.MERGE_ALL:
         return len(run) > 1
     rows, size = sum(part.rows for part in run), sum(part.decoded_bytes for part in run)
-    fills_one = rows * 2 > settings.segment_rows or size * 2 > settings.segment_bytes
+    fills_one = fills_segment(rows, size, settings)
     # Each merge at least triples a row's segment, so that it is rewritten only a few times.
     balanced = max(part.rows for part in run) * 3 <= rows
     return run[0].state is State.SEALED and balanced and (len(run) >= _MERGE_WIDTH or fills_one)

@@ -1,6 +1,6 @@
 """Replacing parts by new segments in one step: how sealing, merging and deleting all work."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Self
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from opsql.errors import OperationalError
 from opsql.storage import tiers
+from opsql.storage.entries import TableState
 from opsql.storage.ledgers.bookie import FAILURES
 from opsql.storage.manifest import Manifest, Part, State
 from opsql.storage.open_ledgers import add_draft
@@ -33,20 +34,26 @@ class Rewrite:
     def replace(self, sources: Sequence[Part], batches: Iterable[pa.RecordBatch]) -> None:
         """Write the rows that will stand in for some neighbours in one partition."""
         self._sources += sources
+        first = min(source.first_arrival_ns for source in sources)
+        last = max(source.last_arrival_ns for source in sources)
+        self.add(sources[0].partition, (first, last), batches)
+
+    def add(
+        self, partition: int, arrivals_ns: tuple[int, int], batches: Iterable[pa.RecordBatch]
+    ) -> None:
         settings = self._table.site.settings
         rows = min(settings.segment_rows, MAX_SEGMENT_ROWS)
         # Planning goes by sizes without `_position`, so what it fitted is given room.
         for chunk in _chunks(batches, rows, settings.segment_bytes * 3 // 2):
-            self._write(sources, chunk)
+            self._write(partition, arrivals_ns, chunk)
 
-    def publish(self) -> None:
+    def publish(self, checkpoint_of: Callable[[Manifest], TableState]) -> None:
         while True:
             manifest = self._manifest()
             if any(manifest.parts.get(p.number) != p for p in self._sources + self._drafts):
                 raise OvertakenError(f"table '{manifest.name}' changed meanwhile")
-            if self._table.manifests.swap(
-                manifest, self._segments + manifest.tombstones(self._sources)
-            ):
+            parts = self._segments + manifest.tombstones(self._sources)
+            if self._table.manifests.swap(manifest, parts, checkpoint=checkpoint_of(manifest)):
                 return
 
     def __enter__(self) -> Self:
@@ -64,10 +71,12 @@ class Rewrite:
             for draft in self._drafts if kind else ():
                 tiers.remove_if_unnamed(self._table, self._table_id, draft)
 
-    def _write(self, sources: Sequence[Part], batches: list[pa.RecordBatch]) -> None:
+    def _write(
+        self, partition: int, arrivals_ns: tuple[int, int], batches: list[pa.RecordBatch]
+    ) -> None:
         site, draft = self._table.site, None
         while draft is None:
-            draft = add_draft(self._table, self._manifest(), sources[0].partition, ledger=False)
+            draft = add_draft(self._table, self._manifest(), partition, ledger=False)
         self._drafts.append(draft)
         stem = site.stem(self._table_id, draft)
         if site.is_shared:
@@ -83,8 +92,8 @@ class Rewrite:
             last_position=summary.last_position,
             decoded_bytes=summary.decoded_bytes,
             stored_bytes=summary.stored_bytes,
-            first_arrival_ns=min(source.first_arrival_ns for source in sources),
-            last_arrival_ns=max(source.last_arrival_ns for source in sources),
+            first_arrival_ns=arrivals_ns[0],
+            last_arrival_ns=arrivals_ns[1],
         )
         verify_segment(self._table, self._table_id, part)
         self._segments.append(tiers.upload(site, self._table_id, part) if site.is_shared else part)

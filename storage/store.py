@@ -4,7 +4,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,13 @@ import pyarrow as pa
 
 from opsql import errors
 from opsql.errors import InterfaceError, OperationalError, ProgrammingError, unknown_name
-from opsql.storage import recovery, tiers, upkeep
+from opsql.storage import bulk, recovery, tiers, upkeep
 from opsql.storage.background import Background
 from opsql.storage.disk import Clock, Disk
 from opsql.storage.entries import Producer, encode_rows
 from opsql.storage.fields import merge_schemas
 from opsql.storage.manifest import TABLE_PREFIX
-from opsql.storage.planning import Effort
+from opsql.storage.planning import Effort, fills_segment
 from opsql.storage.settings import Settings
 from opsql.storage.site import METADATA_FILE, Site, disk_errors
 from opsql.storage.snapshot import Snapshot
@@ -94,8 +94,33 @@ class Store:
         with disk_errors(f"append to table '{table}'"):
             position = writer.append(request)
         if writer.take_roll():
-            (self._background.ask if self._background else self.maintain)()
+            self._ask_for_upkeep()
         return None if position is None else range(position, position + batch.num_rows)
+
+    def append_sealed(
+        self,
+        table: str,
+        batches: Sequence[pa.RecordBatch],
+        offsets: Mapping[str, bytes],
+        expected: Mapping[str, bytes | None],
+    ) -> range | None:
+        """As one `append` of them all, indexed on return. If None, they are still to be appended.
+
+        It is worth it only for rows that fill much of a segment, on one machine.
+        """
+        rows, size = sum(map(len, batches)), sum(batch.nbytes for batch in batches)
+        if self.site.is_shared or not fills_segment(rows, size, self.site.settings):
+            return None
+        with disk_errors(f"append to table '{table}'"):
+            self._writer(table).close_ledgers()
+            if self.table(table).manifest() is None:
+                create_table(self.table(table), pa.schema([]))
+            positions = bulk.append_sealed(self.table(table), batches, offsets, expected)
+        self._ask_for_upkeep()
+        return positions
+
+    def _ask_for_upkeep(self) -> None:
+        (self._background.ask if self._background else self.maintain)()
 
     def is_being_written(self, table: str) -> bool:
         """By this process, a moment ago. It spares a busy writer in a cluster its questions."""

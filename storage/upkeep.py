@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from opsql.errors import OperationalError
 from opsql.storage import planning, recovery, tiers
+from opsql.storage.entries import TableState
 from opsql.storage.locks import ALL_GENERATIONS
 from opsql.storage.manifest import (
     DROPPED_PREFIX,
@@ -23,7 +25,6 @@ from opsql.storage.metadata import MOST_CHANGES
 from opsql.storage.planning import Effort
 from opsql.storage.rewrite import OvertakenError, Rewrite
 from opsql.storage.site import Site
-from opsql.storage.snapshot import View
 from opsql.storage.table import Table
 from opsql.storage.unsealed import merge_small, split_positions
 
@@ -174,7 +175,7 @@ def _rewrite_next(table: Table, start: Manifest, partition: int, effort: Effort)
         sources = planning.next_rewrite(earlier, effort, settings, retention)
         if not sources or view.manifest.id != start.id:
             return False
-        with _rewriting(table, view) as rewrite:
+        with rewriting(table, view.manifest.id) as rewrite:
             batches = (batch for part in sources for batch in view.batches(part))
             rewrite.replace(sources, merge_small(map(split_positions, batches)))
     return True
@@ -185,7 +186,7 @@ def _rewrite_without(table: Table, choose: Choose, within: range | None) -> int:
     if snapshot is None:
         return 0
     view = snapshot.view
-    with snapshot, _rewriting(table, view) as rewrite:
+    with snapshot, rewriting(table, view.manifest.id) as rewrite:
         for part in view.manifest.finished:
             if within is not None and not (
                 part.first_position < within.stop and within.start <= part.last_position
@@ -200,17 +201,19 @@ def _rewrite_without(table: Table, choose: Choose, within: range | None) -> int:
 
 
 @contextmanager
-def _rewriting(table: Table, view: View) -> Iterator[Rewrite]:
+def rewriting(
+    table: Table,
+    table_id: str,
+    checkpoint_of: Callable[[Manifest], TableState] = attrgetter("checkpoint"),
+) -> Iterator[Rewrite]:
     try:
-        with Rewrite(table, view.manifest.id) as rewrite:
+        with Rewrite(table, table_id) as rewrite:
             yield rewrite
-            rewrite.publish()
+            rewrite.publish(checkpoint_of)
     except BaseException as error:
         with suppress(OSError, OperationalError):
             collect(table)
-        if isinstance(error, OSError | OperationalError) and not table.manifest_of(
-            view.manifest.id
-        ):
+        if isinstance(error, OSError | OperationalError) and not table.manifest_of(table_id):
             raise OvertakenError(f"table '{table.name}' was dropped") from error
         raise
 

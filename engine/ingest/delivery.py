@@ -33,6 +33,9 @@ class Delivery:
                 self._connector.store.append(table, batch)
                 self._stored[table] += batch.num_rows
 
+    def flush(self) -> None:
+        """Store whatever `commit` has held back."""
+
 
 class MarkedDelivery(Delivery):
     def __init__(
@@ -44,6 +47,8 @@ class MarkedDelivery(Delivery):
         self._key = file.key or new_key(targets.table)
         self._marks = dict(marks)
         self._positions = {holder: mark.position for holder, mark in marks.items()}
+        self._held: list[tuple[Piece, pa.RecordBatch]] = []
+        self._held_rows = self._held_bytes = 0
 
     def resume(self, reader: Reader) -> tuple[int, set[int]]:
         """Where to read from, and where blocks must end. An event that has grown is taken back."""
@@ -57,6 +62,37 @@ class MarkedDelivery(Delivery):
         return start, set(self._positions.values())
 
     def commit(self, piece: Piece, batches: Batches) -> None:
+        """New events for the main table alone are held back, in case they fill a segment."""
+        is_new = piece.end > self._positions.get(self._table, -1) and not piece.open_ended
+        if not is_new or {*batches, *self._marks} != {self._table}:
+            self.flush()
+            self._commit(piece, batches)
+            return
+        batch, settings = batches[self._table], self._connector.store.site.settings
+        rows, size = batch.num_rows, batch.nbytes
+        if (
+            self._held_rows + rows > settings.segment_rows
+            or self._held_bytes + size > settings.segment_bytes
+        ):
+            self.flush()
+        self._held.append((piece, batch))
+        self._held_rows, self._held_bytes = self._held_rows + rows, self._held_bytes + size
+
+    def flush(self) -> None:
+        held, self._held, self._held_rows, self._held_bytes = self._held, [], 0, 0
+        if not held:
+            return
+        table, mark, old = self._table, self._mark_after(held[-1][0]), self._marks.get(self._table)
+        offsets, expected = {self._key: mark.encode()}, {self._key: old.encode() if old else None}
+        events = [batch for _, batch in held]
+        if rows := self._connector.store.append_sealed(table, events, offsets, expected):
+            self._marks[table], self._positions[table] = mark, mark.position
+            self._stored[table] += len(rows)
+        else:
+            for piece, batch in held:
+                self._commit(piece, {table: batch})
+
+    def _commit(self, piece: Piece, batches: Batches) -> None:
         if ERRORS_TABLE in batches and self._table not in self._marks:
             # The error table's mark counts only while the main table has one.
             self._append(self._table, NO_ROWS, Mark(*self._file[:2], NOTHING, 0))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -172,17 +172,19 @@ class _Loader:
                     pipe.end_early()
 
     def _run(self, jobs: Iterable[_Job]) -> None:
-        failed = None
         with closing(work_ahead(self._process, jobs, before_pause=_Job.before_pause)) as results:
-            for job, result in results:
-                if job.delivery is failed:
-                    continue
-                failed = job.delivery
-                with self._watcher.noting_problem(job.name):
-                    for piece, batches in result.result():
-                        job.delivery.commit(piece, batches)
-                        self._count(job, piece)
-                    failed = None
+            for (name, delivery), of_file in groupby(results, lambda r: (r[0].name, r[0].delivery)):
+                with self._watcher.noting_problem(name):
+                    try:
+                        for job, result in of_file:
+                            for piece, batches in result.result():
+                                delivery.commit(piece, batches)
+                                self._count(job, piece)
+                    except Exception:
+                        # What came before a fault in the file is sound.
+                        delivery.flush()
+                        raise
+                    delivery.flush()
 
     def _process(self, job: _Job) -> Iterator[tuple[Piece, Batches]]:
         routed = route_block(job.block, job.route)

@@ -127,7 +127,7 @@ class Journal:
             return None
         offset, frame = found
         length = frame.head_bytes + frame.body_bytes * body
-        data = memoryview(self._file.read(offset + _FRAME_BYTES, length))
+        data = self._file.read_bulk(offset + _FRAME_BYTES, length)
         head, rest = bytes(data[: frame.head_bytes]), data[frame.head_bytes :]
         if self._checksum(head) == frame.head_checksum and (
             not body or self._checksum(rest) == frame.body_checksum

@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 
 import pyarrow.compute as pc
@@ -69,7 +70,7 @@ def finish_and_check(machine, acknowledged):
     assert [path.suffix for path in machine.files()] == [".index", ".parquet"]
 
 
-def each_step(tmp_path, fault, seed=0):
+def each_step(tmp_path, fault, seed=0, workload=workload, least_steps=50):
     """Yields a machine after a fault at the first step of the workload, then the second..."""
     for step in count():
         machine = Machine(tmp_path / str(step), seed=1000 * seed + step)
@@ -78,7 +79,7 @@ def each_step(tmp_path, fault, seed=0):
         with suppress(Killed, OperationalError), warnings.catch_warnings(action="ignore"):
             workload(process, acknowledged)
         if len(process.steps) <= step:
-            assert step > 50
+            assert step > least_steps
             return
         yield machine, process, acknowledged
 
@@ -116,6 +117,49 @@ def test_duelling_owners(tmp_path):
         check(machine, 3)
         machine.cut_power()
         finish_and_check(machine, acknowledged)
+
+
+def load(process, _=None):
+    """As a file's loader does: from the stored offset on, as segments wherever it may."""
+    store = process.store
+    store.site.settings = replace(store.site.settings, segment_rows=BATCH)
+    while (start := int((offset := store.offsets("logs").get("source")) or 0)) < 2 * BATCH:
+        batch, offsets = events(range(start, start + BATCH)), {"source": b"%d" % (start + BATCH)}
+        with suppress(IntegrityError):
+            if not store.append_sealed("logs", [batch[:1], batch[1:]], offsets, {"source": offset}):
+                store.append("logs", batch, offsets=offsets, expected={"source": offset})
+
+
+def test_a_load_of_whole_segments_writes_no_ledger(machine):
+    load(machine.start())
+    machine.cut_power()
+    check(machine, 2)
+    assert sorted(path.suffix for path in machine.files()) == 2 * [".index"] + 2 * [".parquet"]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [lambda p: p.kill(), lambda _: disk_full(), lambda p: load(p.machine.start())],
+    ids=["killed", "full", "overtaken"],
+)
+def test_a_load_of_whole_segments_stores_each_row_once(tmp_path, fault):
+    for machine, _, _ in each_step(tmp_path, fault, workload=load, least_steps=10):
+        machine.cut_power()
+        check(machine, 0, 2)
+        load(process := machine.start())
+        process.store.compact("logs")
+        check(machine, 2)
+        assert len(machine.files()) == 4
+
+
+def test_a_load_of_whole_segments_makes_way_for_other_writers(tmp_path):
+    def other(process):
+        process.machine.start().store.append("logs", events([100]))
+
+    for machine, _, _ in each_step(tmp_path, other, workload=load, least_steps=10):
+        found = rows(machine.start().store)
+        assert sorted(row["n"] for row in found) == [*range(2 * BATCH), 100]
+        assert sorted(row["_position"] for row in found) == list(range(2 * BATCH + 1))
 
 
 @pytest.mark.parametrize("step", range(10))

@@ -9,8 +9,8 @@ from opsql.types import without_absent_members
 class Home:
     """A store, and a folder of logs to load into it."""
 
-    def __init__(self, folder):
-        self.connector = StoreConnector(folder / "store")
+    def __init__(self, folder, settings=None):
+        self.connector = StoreConnector(folder / "store", settings)
         self.logs = folder / "logs"
         self.logs.mkdir()
 
@@ -44,8 +44,8 @@ class Home:
 
 
 @pytest.fixture
-def home(tmp_path):
-    home = Home(tmp_path)
+def home(tmp_path, request):
+    home = Home(tmp_path, getattr(request, "param", None))
     yield home
     home.connector.close()
 

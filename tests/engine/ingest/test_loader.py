@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 import pytest
 
 from opsql.errors import ProgrammingError
+from opsql.storage.settings import Settings
 
 ROUTING = """
 e_set("n", ct_int(v("message")))
@@ -218,6 +219,25 @@ def test_a_pipe_is_stored_as_it_comes(home):
             pipe.write(b"o")
         loader.result()
     assert home.lines() == ["one", "two"]
+
+
+@pytest.mark.parametrize("home", [Settings(segment_rows=100)], indirect=True)
+def test_a_large_file_goes_straight_into_segments(home, small_blocks, monkeypatch):
+    through_ledgers, append = [], home.connector.store.append
+
+    def counting(table, batch, **options):
+        through_ledgers.append(len(batch))
+        return append(table, batch, **options)
+
+    monkeypatch.setattr(home.connector.store, "append", counting)
+    lines = numbered(1000)
+    home.write("a.log", "\n".join(lines[:620]))
+    assert home.ingest("a.log").rows == {"t": 620}
+    home.write("a.log", "\n" + "\n".join(lines[620:]))
+    assert home.ingest("a.log").rows == {"t": 380}
+    assert not any(home.ingest("a.log").rows.values())
+    assert home.lines() == lines
+    assert sum(through_ledgers) < 150
 
 
 @pytest.mark.long
