@@ -153,12 +153,12 @@ class SegmentReader:
     def _read_groups(self, names: list[str], groups: list[int]) -> list[pa.Array]:
         if len(groups) > 1:
             return self.parquet().read(names, groups)
-        # A search that checks a group's messages is about to fetch them too.
         arrays = {name: self.cache.peek(("group", name, groups[0])) for name in names}
         if missing := [name for name, values in arrays.items() if values is None]:
-            for name, values in zip(missing, self.parquet().read(missing, groups), strict=True):
-                self.cache.put(("group", name, groups[0]), values)
-                arrays[name] = values
+            arrays |= zip(missing, self.parquet().read(missing, groups), strict=True)
+            # A search that checks a group's messages is about to fetch them too.
+            if len(names) == 1:
+                self.cache.put(("group", names[0], groups[0]), arrays[names[0]])
         return list(arrays.values())
 
     def _whole_column(self, name: str) -> pa.Array:

@@ -127,7 +127,7 @@ def _packed(
     for name, values in columns.items():
         if name in rare and values.null_count < length:
             rows = pc.indices_nonzero(values.is_valid()).view(pa.int64())
-            pieces.append((rows, pa.repeat(name, len(rows)), as_text(values.drop_null())))
+            pieces.append((rows, pa.repeat(name, len(rows)), as_text(values.take(rows))))
     rows, names, texts = map(pa.concat_arrays, zip(*pieces, strict=True))
     entries = pa.StructArray.from_arrays([names, texts], fields=list(_ENTRY))
     ends = np.bincount(rows.to_numpy() + 1, minlength=length + 1).cumsum()
