@@ -97,10 +97,11 @@ def beside_native(name: str, ours: Ask, native: Ask, questions: Suite) -> dict[s
     """Prints a table, and gives opsql's milliseconds."""
     rows: list[list[str | float]] = []
     medians = {}
+    for repeats in questions.values():
+        for ask in (ours, native):
+            _warm(ask, repeats[0])
     for kind, repeats in questions.items():
         times: dict[Ask, list[float]] = {ours: [], native: []}
-        for ask in times:
-            _warm(ask, repeats[0])
         for number, question in enumerate(repeats):
             answers = {}
             # Whichever goes second finds the server's caches warmer.
