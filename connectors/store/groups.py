@@ -23,7 +23,6 @@ PARTIAL = "partial"
 _STEP_ROWS = 2**14
 _LEAST_STEPS = 4
 _MOST_CELLS = 2**21
-_NOTHING = pa.table({})
 
 
 @dataclass(frozen=True)
@@ -53,33 +52,46 @@ def most_groups(reader: SegmentReader, grouping: Grouping) -> int:
     return min(prod(sizes), summary.rows)
 
 
-def ready_result(selection: Selection, scan: Scan) -> pa.Table | None:
-    """The partial result, if it takes no work."""
-    if selection.test is False:
-        return _NOTHING
-    return selection.reader.cache.peek(_cache_key(selection, scan))
+def ready_results(selection: Selection, scan: Scan) -> list[tuple[range, pa.Table | None]]:
+    """The selection in pieces, each with its partial result if that takes little work."""
 
+    def ready(span: range) -> pa.Table | None:
+        # A short end is done sooner than another thread would take it up.
+        if span != selection.span and len(span) < _STEP_ROWS and not selection.reads_text:
+            return partial_result(selection, scan, span)
+        return selection.reader.cache.peek(_cache_key(selection.within(span), scan))
 
-def partial_result(selection: Selection, scan: Scan) -> pa.Table:
-    """Kept for the next query that asks the same of the same rows, as a dashboard does."""
-    return selection.reader.cache.get(
-        _cache_key(selection, scan), lambda: _group_in_steps(selection, scan)
-    )
-
-
-def _group_in_steps(selection: Selection, scan: Scan) -> pa.Table:
-    """A range that slides keeps its middle for a while, so only its ends are measured again."""
     assert scan.grouping is not None
+    spans = [] if selection.test is False else _steps(selection, scan.grouping)
+    return [(span, ready(span)) for span in spans]
+
+
+def partial_result(selection: Selection, scan: Scan, span: range | None = None) -> pa.Table:
+    """Kept for the next query that asks the same of the same rows, as a dashboard does."""
+    piece = selection if span is None else selection.within(span)
+    return piece.reader.cache.get(_cache_key(piece, scan), lambda: _group(piece, scan))
+
+
+def _steps(selection: Selection, grouping: Grouping) -> list[range]:
+    """A range that slides keeps its middle for a while, so only its ends are measured again."""
     span, rows = selection.span, selection.reader.summary.rows
     stop = span.stop if span.stop == rows else span.stop - span.stop % _STEP_ROWS
     middle = range(span.start + -span.start % _STEP_ROWS, stop)
-    is_counted = all(_counts_rows(selection.reader, wanted) for wanted in scan.grouping.aggregates)
-    if is_counted or middle == span or len(middle) < _LEAST_STEPS * _STEP_ROWS:
-        return _group(selection, scan)
-    ends = filter(None, (range(span.start, middle.start), range(middle.stop, span.stop)))
-    partials = [_group(selection.within(end), scan) for end in ends]
-    partials.append(partial_result(selection.within(middle), scan))
-    return aggregation.merge(scan, selection.schema, partials)
+    is_counted = all(_counts_rows(selection.reader, wanted) for wanted in grouping.aggregates)
+    fields = _coded_fields(selection, grouping)
+    is_rolled_up = is_counted and fields is not None and len(fields) <= 1
+    if is_rolled_up or len(middle) < _LEAST_STEPS * _STEP_ROWS:
+        return [span]
+    spans = range(span.start, middle.start), middle, range(middle.stop, span.stop)
+    return list(filter(None, spans))
+
+
+def _coded_fields(selection: Selection, grouping: Grouping) -> set[str] | None:
+    """The fields of the keys and the filter, unless the filter needs more than one field's code."""
+    names = {key for key in grouping.keys if isinstance(key, str)}
+    if not isinstance(test := selection.test, Test):
+        return names
+    return names | {test.coded[0]} if test.coded else None
 
 
 def _cache_key(selection: Selection, scan: Scan) -> Hashable:
@@ -174,11 +186,11 @@ def _from_rollup(selection: Selection, grouping: Grouping, axes: list[_Axis]) ->
     reader, span, test = selection.reader, selection.span, selection.test
     coded = test.coded if isinstance(test, Test) else None
     fields = [key for key in grouping.keys if isinstance(key, str)]
-    names = {*fields, *(coded or ())[:1]}
+    names = _coded_fields(selection, grouping)
     buckets = [axis.starts for axis in axes if axis.starts is not None]
-    if len(names) != 1 or len(fields) > 1 or len(buckets) > 1 or not (coded or test is True):
+    if names is None or len(names) != 1 or len(fields) > 1 or len(buckets) > 1:
         return None
-    name = str(names.pop())
+    name = names.pop()
     counts = reader.rolled_up(name, buckets[0] if buckets else np.array([span.start, span.stop]))
     if counts is None:
         return None

@@ -95,10 +95,12 @@ class StoreTable:
     def _grouped(self, scan: Scan, grouping: Grouping) -> pa.Table:
         ready, tasks = [], []
         for search in self._searches(scan):
-            if (kept := search.run(partial(groups.ready_result, scan=scan))) is None:
-                tasks.append(partial(search.run, partial(groups.partial_result, scan=scan)))
-            elif len(kept):
-                ready.append(kept)
+            for span, kept in search.run(partial(groups.ready_results, scan=scan)):
+                if kept is None:
+                    work = partial(groups.partial_result, scan=scan, span=span)
+                    tasks.append(partial(search.run, work))
+                elif len(kept):
+                    ready.append(kept)
         fresh = (aggregation.group(grouping, b) for b in self._unsealed(scan, grouping.fields))
         with closing(self._workers.run(tasks)) as computed:
             return aggregation.merge(scan, self.schema, chain(ready, computed, fresh))

@@ -215,13 +215,15 @@ def test_a_sliding_range_gives_each_answer_afresh(tmp_path):
     took = seconds * 7919 % 1_000_003
     times = pa.array(seconds + 1_700_000_000, pa.timestamp("s", "UTC"))
     with opsql.connect(tmp_path) as connection:
-        connection.append("logs", pa.table({"ts": times, "took": took, "odd": seconds % 2}))
+        columns = {"ts": times, "took": took, "odd": seconds % 2, "third": seconds % 3}
+        connection.append("logs", pa.table(columns))
         connection.engine.store.store.seal("logs")
         for first, last in ((0, 150_000), (100, 150_100), (16_384, 163_839), (16_385, 200_000)):
-            found = connection.execute(
-                "SELECT sum(took), max(took), count(*) FROM logs"
-                " WHERE odd = 1 AND ts BETWEEN ? AND ?",
-                [datetime.fromtimestamp(1_700_000_000 + n, UTC) for n in (first, last)],
-            )
-            chosen = took[first | 1 : last + 1 : 2]
+            rows = "FROM logs WHERE odd = 1 AND ts BETWEEN ? AND ?"
+            ends = [datetime.fromtimestamp(1_700_000_000 + n, UTC) for n in (first, last)]
+            wanted = slice(first | 1, last + 1, 2)
+            chosen = took[wanted]
+            found = connection.execute(f"SELECT sum(took), max(took), count(*) {rows}", ends)
             assert found.fetchall() == [(chosen.sum(), chosen.max(), len(chosen))]
+            found = connection.execute(f"SELECT third, count(*) {rows} GROUP BY 1 ORDER BY 1", ends)
+            assert found.fetchall() == list(enumerate(np.bincount(seconds[wanted] % 3)))
