@@ -45,6 +45,10 @@ class OpenSearch(Index):
     def ask(self, question: Question) -> Rows:
         return self.search(question.opensearch)
 
+    def forget(self) -> None:
+        """Several kinds look for the same words, which the cache of filters would soon hold."""
+        self._call("POST", "/_cache/clear?query=true")
+
 
 class ClickHouse:
     def __init__(self, url: str) -> None:
@@ -93,7 +97,9 @@ def _warm(ask: Ask, question: Question) -> None:
         ask(question)
 
 
-def beside_native(name: str, ours: Ask, native: Ask, questions: Suite) -> dict[str, float]:
+def beside_native(
+    name: str, ours: Ask, native: Ask, questions: Suite, forget: Callable[[], None] = lambda: None
+) -> dict[str, float]:
     """Prints a table, and gives opsql's milliseconds."""
     rows: list[list[str | float]] = []
     medians = {}
@@ -101,6 +107,7 @@ def beside_native(name: str, ours: Ask, native: Ask, questions: Suite) -> dict[s
         for ask in (ours, native):
             _warm(ask, repeats[0])
     for kind, repeats in questions.items():
+        forget()
         times: dict[Ask, list[float]] = {ours: [], native: []}
         for number, question in enumerate(repeats):
             answers = {}
@@ -186,7 +193,8 @@ def main() -> None:
         clickhouse.load(events)
         connection = stack.enter_context(opsql.connect(home))
         beside_native("ClickHouse", through(connection, "ch"), clickhouse.ask, questions)
-        medians = beside_native("OpenSearch", through(connection, "es"), opensearch.ask, questions)
+        ours = through(connection, "es")
+        medians = beside_native("OpenSearch", ours, opensearch.ask, questions, opensearch.forget)
         if arguments.without_trino:
             return
         catalog = {
@@ -203,7 +211,7 @@ def main() -> None:
         )
         session = {"user": "bench", "catalog": "es", "schema": "default", "timezone": "UTC"}
         peer = stack.enter_context(closing(trino.dbapi.connect(url, **session)))
-        beside_trino(peer.cursor(), through(connection, "es"), medians, questions)
+        beside_trino(peer.cursor(), ours, medians, questions)
         time_export(connection, peer.cursor(legacy_primitive_types=True), home, arguments.rows)
 
 
