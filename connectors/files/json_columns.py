@@ -36,7 +36,8 @@ def scan_json_lines(lines: bytes | bytearray) -> Iterator[pa.RecordBatch]:
     """`lines` is valid UTF-8."""
     if not lines.endswith(b"\n"):
         lines = lines + b"\n"
-    data = np.frombuffer(lines, np.uint8)
+    # Always read-only, or numba would compile the scanner once for each kind of array.
+    data = np.frombuffer(memoryview(lines).toreadonly(), np.uint8)
     keys = np.empty(len(data) + scanner.SPARE_KEY_BYTES, np.uint8)
     open_entries = np.empty(scanner.MAX_NESTING, np.int32)
     start = 0
