@@ -1,4 +1,4 @@
-"""Times every way in and out, and each processing statement, to show which is slowest."""
+"""Times every way in and out, and each connector and processing statement, to find the slowest."""
 
 import argparse
 import subprocess
@@ -18,6 +18,7 @@ import urllib3
 import opsql
 from benchmarks import shapes
 from benchmarks.protocols import PROTOCOLS
+from benchmarks.sources import sources
 from benchmarks.timing import print_table, run_measured, timed
 from opsql.interfaces.formats import FORMATS
 from tests.support.server import OPSQL, serving
@@ -133,7 +134,7 @@ def statements(_: Path, rows: int) -> Rates:
         yield f"`{script[:70]}`", len(inputs[name]) / seconds
 
 
-PARTS = {part.__name__: part for part in (files, protocols, appends, outputs, statements)}
+PARTS = {part.__name__: part for part in (files, protocols, appends, sources, outputs, statements)}
 
 
 def main() -> None:
