@@ -10,7 +10,7 @@ import polars as pl
 
 import opsql
 from benchmarks import shapes
-from benchmarks.timing import timed
+from benchmarks.timing import require_rows, timed
 from tests.support.services_trino import Trino, trino_server
 
 _CONFIG = """
@@ -67,6 +67,5 @@ def sources(folder: Path, rows: int) -> Iterator[tuple[str, float]]:
                 for kind, query in queries.items():
                     query()
                     seconds, found = timed(query)
-                    if found != rows:
-                        raise SystemExit(f"the {kind} of {name} found {found:,} rows")
+                    require_rows(found, rows, f"the {kind} of {name}")
                     yield f"{name}, {kind}", rows / seconds

@@ -32,6 +32,11 @@ def run_measured(command: Sequence[str | os.PathLike[str]]) -> Usage:
     return Usage(*map(float, done.stdout.split()))
 
 
+def require_rows(found: int, wanted: int, what: object) -> None:
+    if found != wanted:
+        raise SystemExit(f"{what}: {found:,} rows, where {wanted:,} were expected")
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str | float]]) -> None:
     """As Markdown."""
     print(f"\n| {' | '.join(header)} |\n|---{'|--:' * (len(header) - 1)}|")

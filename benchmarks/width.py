@@ -19,7 +19,7 @@ import opsql
 from benchmarks import shapes
 from benchmarks.protocols import PROTOCOLS
 from benchmarks.sources import sources
-from benchmarks.timing import print_table, run_measured, timed
+from benchmarks.timing import print_table, require_rows, run_measured, timed
 from opsql.interfaces.formats import FORMATS
 from tests.support.server import OPSQL, serving
 
@@ -32,11 +32,6 @@ _SMALL_APPENDS = 1000
 Rates = Iterator[tuple[str, float]]
 
 
-def _require(found: int, wanted: int, what: object) -> None:
-    if found != wanted:
-        raise SystemExit(f"{what}: {found:,} rows, where {wanted:,} were expected")
-
-
 def _count(home: Path, table: str) -> int:
     with opsql.connect(home) as connection:
         return int(connection.execute(f'SELECT count(*) FROM "{table}"').fetchall()[0][0])
@@ -46,7 +41,7 @@ def files(folder: Path, rows: int) -> Rates:
     """Through `opsql ingest`, whose start is included."""
     for file, count in shapes.write_files(folder, rows):
         usage = run_measured([OPSQL, "--home", folder, "ingest", file, "--table", file.name])
-        _require(_count(folder, file.name), count, file.name)
+        require_rows(_count(folder, file.name), count, file.name)
         yield f"{file.name}, peak {usage.peak_megabytes:,.0f} MB", count / usage.seconds
 
 
@@ -64,7 +59,7 @@ def protocols(folder: Path, rows: int) -> Rates:
             bodies, table = list(map(encode, events.iter_slices(_REQUEST_EVENTS))), f"t{number}"
             post = partial(send, server.url + path.format(table), content_type)
             seconds, _ = timed(lambda: list(senders.map(post, bodies)))  # noqa: B023
-            _require(server.rows(f"SELECT count(*) FROM {table}")[0][0], rows, name)
+            require_rows(server.rows(f"SELECT count(*) FROM {table}")[0][0], rows, name)
             server.command("query", f"DROP TABLE {table}")
             yield name, rows / seconds
 
@@ -95,7 +90,7 @@ def outputs(folder: Path, rows: int) -> Rates:
             connection.engine.store.store.compact(table)
         for name, read in _readers(folder / table, f"SELECT * FROM {table}"):
             seconds, found = timed(read)
-            _require(rows if found is None else found, rows, name)
+            require_rows(rows if found is None else found, rows, name)
             yield f"{name}, {table}", rows / seconds
 
 
@@ -130,7 +125,9 @@ def statements(_: Path, rows: int) -> Rates:
         pipeline, batches = opsql.Pipeline(script), inputs[name].to_batches(_BATCH_ROWS)
         list(pipeline.stream(batches[:1]))
         seconds, routed = timed(lambda: list(pipeline.stream(batches)))  # noqa: B023
-        _require(sum(len(r.batch) for rs in routed for r in rs if r.target == "_errors"), 0, script)
+        require_rows(
+            sum(len(r.batch) for rs in routed for r in rs if r.target == "_errors"), 0, script
+        )
         yield f"`{script[:70]}`", len(inputs[name]) / seconds
 
 
